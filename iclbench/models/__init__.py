@@ -1,0 +1,1 @@
+"""Models: a lazy handle, the requests it answers, and the backends behind it."""

@@ -1,0 +1,113 @@
+"""What a backend provides. A new one needs `compute`; the rest has defaults."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ..errors import IclError, NotApplicable, first_line
+from .batching import split
+from .requests import Head, Mode, Request
+from .spec import Spec
+
+
+class Options(BaseModel):
+    """The keys of a spec."""
+
+    model_config = ConfigDict(extra="forbid")
+    chat: bool | None = None  # unset: raw text for `choice`, the chat template for `generate`
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    heads_per_layer: int
+    attention_layers: tuple[int, ...]
+
+    @property
+    def heads(self) -> list[Head]:
+        return [Head(layer, index) for layer in self.attention_layers for index in range(self.heads_per_layer)]
+
+    def check(self, heads: Sequence[Head]) -> None:
+        for head in heads:
+            if head.layer >= self.layers or head.index >= self.heads_per_layer:
+                last = Head(self.layers - 1, self.heads_per_layer - 1)
+                raise IclError(f"There is no head {head}: this model's heads run from L0H0 to {last}.")
+            if head.layer not in self.attention_layers:
+                raise NotApplicable(f"There is no head {head}: layer {head.layer} has no attention heads.")
+
+
+class Backend:
+    options_type: ClassVar[type[Options]] = Options
+    options: Any
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        try:
+            self.options = self.options_type.model_validate(spec.options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key, known = problem["loc"][0], ", ".join(self.options_type.model_fields)
+            if problem["type"] == "extra_forbidden":
+                raise IclError(f"Unknown key {key!r} in {spec}. The {spec.backend} backend takes: {known}.") from None
+            raise IclError(f"Bad value for {key} in {spec}. {problem['msg']}.") from None
+
+    def compute(self, batch: Sequence[Request]) -> list[Any]:
+        """Results for requests of one type, in order."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> str | None:
+        """Everything besides the request that changes a result, or None if the weights can't be identified."""
+        return None
+
+    def describe(self) -> dict[str, Any]:
+        """Provenance. Raises if the model can't be found, and loads no weights."""
+        return {"backend": self.spec.backend}
+
+    def uses_chat(self, mode: Mode) -> bool:
+        return bool(self.options.chat)
+
+    def shape(self) -> Shape:
+        raise NotApplicable(
+            f"The {self.spec.backend} backend doesn't show a model's internals. Use --icl-model=hf:{self.spec.name}."
+        )
+
+    def check(self, requests: Sequence[Request]) -> None:
+        """Refuse requests that can't be answered, before any weights load."""
+
+    def batch_tokens(self, request: Request) -> int:
+        """About how many tokens of such requests make one batch."""
+        return 16_384
+
+    def release(self) -> None:
+        """Free the weights. They load again when needed."""
+
+    def execute(self, requests: Sequence[Request]) -> Iterator[dict[Request, Any]]:
+        """Results, as they finish."""
+        for batch in split(requests, self.batch_tokens):
+            yield from self.within_memory(batch)
+
+    def within_memory(self, batch: Sequence[Request]) -> Iterator[dict[Request, Any]]:
+        """Compute a batch, halving it for as long as memory runs out."""
+        try:
+            results = self.compute(batch)
+        except (MemoryError, RuntimeError) as error:
+            if not _out_of_memory(error):
+                raise
+            if len(batch) == 1:
+                raise IclError(
+                    f"Too little memory for one prompt on {self.spec} ({first_line(error)}). "
+                    "Use fewer shots, dtype=bfloat16 or device_map=auto."
+                ) from None
+        else:
+            yield dict(zip(batch, results, strict=True))
+            return
+        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        yield from self.within_memory(batch[: len(batch) // 2])
+        yield from self.within_memory(batch[len(batch) // 2 :])
+
+
+def _out_of_memory(error: Exception) -> bool:
+    # Only CUDA has an exception type for this; the CPU and Apple allocators raise RuntimeError.
+    return isinstance(error, MemoryError) or any(s in str(error) for s in ("out of memory", "can't allocate memory"))

@@ -1,0 +1,1 @@
+"""One file per backend, registered under the `iclbench.backends` entry point."""

@@ -1,0 +1,129 @@
+"""Work as data: every computation is a frozen, picklable value whose repr identifies it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ..errors import IclError
+
+Mode = Literal["choice", "generate"]
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """`body + lead` as raw text; under a chat template `body` is the user's turn and `lead` opens the reply."""
+
+    body: str
+    lead: str = ""
+    chat: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.body + self.lead
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Head:
+    layer: int
+    index: int
+
+    def __str__(self) -> str:
+        return f"L{self.layer}H{self.index}"
+
+    @classmethod
+    def parse(cls, name: "str | Head") -> "Head":
+        match = re.fullmatch(r"L(\d+)H(\d+)", str(name).strip(), re.IGNORECASE)
+        if not match:
+            raise IclError(f"{name!r} is not a head. Name heads by layer and index from 0, such as L13H29.")
+        return cls(int(match[1]), int(match[2]))
+
+
+@dataclass(frozen=True, slots=True)
+class HeadMask:
+    """Replaces these heads' outputs at every token: by zero, or by one vector per head in `fill`."""
+
+    heads: tuple[Head, ...]
+    fill: tuple[tuple[float, ...], ...] = ()
+
+    @classmethod
+    def of(cls, heads: Iterable[str | Head]) -> "HeadMask":
+        return cls(tuple(sorted({Head.parse(head) for head in heads})))
+
+    def __str__(self) -> str:
+        return f"{'mean' if self.fill else 'zero'} {' '.join(map(str, self.heads))}"
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Log-probabilities of continuations, all from one common prefix. Result: a list of floats."""
+
+    prompt: Prompt
+    continuations: tuple[str, ...]
+    mask: HeadMask | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Generate:
+    """Greedy decoding. Result: a `Generation`."""
+
+    prompt: Prompt
+    max_tokens: int
+    stop: tuple[str, ...] = ()
+    thinking: bool = False
+    mask: HeadMask | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    text: str | None  # None when a server sent no content
+    cut_off: bool
+    entropy: float | None = None  # mean over the generated tokens, in nats
+    thinking: bool = False  # the prompt ended inside a thinking block, so the text starts inside it
+
+
+@dataclass(frozen=True, slots=True)
+class Readout:
+    """Which tokens to read: options[0] is right, options[1] corrupting, and the rest only rule out shared prefixes."""
+
+    kind: Literal["answer", "rule-name"]
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Inspect:
+    """Internals of a reference prompt and its variants. Result: an array for each of `parts`.
+
+    residual     [prompt, layer, width]    each block's output at the last prompt token
+    lens         [prompt, layer, 2]        probability of the readout's right and corrupting token
+    attribution  [prompt, layer, head]     direct contribution to the right token's logit
+    allocation   [span, layer, head]       mean attention from the reference's last token to each character span
+    sensitivity  [variant, layer, head]    relative change of the head's output at the last prompt token
+    means        [layer, head, width]      the head's mean output over the reference's tokens
+    """
+
+    prompt: Prompt
+    variants: tuple[Prompt, ...]
+    parts: tuple[str, ...]
+    readout: Readout | None = None
+    spans: tuple[tuple[int, int], ...] = ()
+    mask: HeadMask | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """Copy each activation of `source` into the run on `prompt`, one at a time, and read the answers' logit difference.
+
+    Result: `source` and `target` (the unpatched differences), and an array [layer, position] for each component
+    ([layer, position, head] for heads), NaN where a layer lacks it.
+    """
+
+    prompt: Prompt
+    source: Prompt
+    answers: tuple[str, str]
+    components: tuple[str, ...]
+    last_only: bool = False
+    mask: None = None
+
+
+Request = Score | Generate | Inspect | Sweep
