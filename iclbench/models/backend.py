@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..errors import IclError, NotApplicable, first_line
 from .batching import split
+from .encoding import Encoder
 from .requests import Head, Mode, Request
 from .spec import Spec
 
@@ -69,7 +70,14 @@ class Backend:
         return bool(self.options.chat)
 
     def shape(self) -> Shape:
-        raise NotApplicable(
+        raise self.no_internals()
+
+    @property
+    def encoder(self) -> Encoder:
+        raise self.no_internals()
+
+    def no_internals(self) -> NotApplicable:
+        return NotApplicable(
             f"The {self.spec.backend} backend doesn't show a model's internals. Use --icl-model=hf:{self.spec.name}."
         )
 

@@ -24,10 +24,10 @@ class Formula:
 
     def weights(self, query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
         """Shapes as in `attend`. Rows sum to less than 1 where sinks take a share."""
-        scores = (query @ key.mT).float() * self.scale
+        scores = (query * self.scale @ key.mT).float()
         if self.softcap:
             scores = torch.tanh(scores / self.softcap) * self.softcap
-        scores = scores + mask
+        scores += mask
         if self.sinks is None:
             return scores.softmax(-1)
         sinks = self.sinks.view(key.shape[1], -1)
@@ -39,7 +39,8 @@ class Formula:
 
         query: [batch, key/value heads, group × queries, width]; mask: additive.
         """
-        if self.softcap or self.sinks is not None:
+        # On a CPU in float32, plain products beat the fused kernel at these sizes.
+        if self.softcap or self.sinks is not None or (query.is_cpu and query.dtype == torch.float32):
             return self.weights(query, key, mask).to(value.dtype) @ value
         return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=self.scale)
 

@@ -1,0 +1,1 @@
+"""Intervals, and the verdicts that follow from them."""

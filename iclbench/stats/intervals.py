@@ -1,0 +1,123 @@
+"""95% intervals for clustered data. `n` always counts clusters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import isfinite, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+RESAMPLES = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """Bounds are None where the data give none."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("value", "low", "high"):
+            number = getattr(self, name)
+            object.__setattr__(self, name, float(number) if number is not None and isfinite(number) else None)
+
+    def __str__(self) -> str:
+        interval = f" [{show(self.low)}, {show(self.high)}]" if None not in (self.low, self.high) else ""
+        return show(self.value) + interval
+
+    def shifted(self, by: float) -> "Estimate":
+        value, low, high = (None if x is None else x + by for x in (self.value, self.low, self.high))
+        return replace(self, value=value, low=low, high=high)
+
+
+def show(number: float | None) -> str:
+    if number is None or not isfinite(number):
+        return "–"
+    if number == round(number) and abs(number) > 1:
+        return f"{number:.0f}"
+    return f"{number + 0.0:.2f}" if abs(number) >= 0.0095 or abs(number) < 1e-9 else f"{number:.2g}"
+
+
+def _totals(values: Any, clusters: Any) -> np.ndarray:
+    codes = np.arange(len(values)) if clusters is None else pd.factorize(np.asarray(clusters))[0]
+    return np.bincount(codes, np.asarray(values, dtype=float))
+
+
+def _t(n: int, level: float) -> float:
+    return float(stdtrit(n - 1, (1 + level) / 2))
+
+
+def ratio(numerators: Any, denominators: Any, clusters: Any = None, level: float = 0.95) -> Estimate:
+    """Sum over sum, with the linearised cluster-robust error and Student's t."""
+    if not len(numerators):
+        return Estimate(None)
+    top, bottom = _totals(numerators, clusters), _totals(denominators, clusters)
+    n = len(top)
+    if not bottom.sum():
+        return Estimate(None, n=n)
+    value = top.sum() / bottom.sum()
+    if n < 2:
+        return Estimate(value, n=n)
+    half = _t(n, level) * sqrt(n / (n - 1) * np.square(top - value * bottom).sum()) / abs(bottom.sum())
+    return Estimate(value, value - half, value + half, n)
+
+
+def mean(values: Any, clusters: Any = None, level: float = 0.95) -> Estimate:
+    return ratio(values, np.ones(len(values)), clusters, level)
+
+
+def _wilson(share: float, n: float, z: float) -> tuple[float, float]:
+    centre, half = share + z * z / (2 * n), z * sqrt(share * (1 - share) / n + z * z / (4 * n * n))
+    return max(0.0, (centre - half) / (1 + z * z / n)), min(1.0, (centre + half) / (1 + z * z / n))
+
+
+def proportion(hits: Any, clusters: Any = None) -> Estimate:
+    """Wilson's interval, on the number of independent trials that would be as variable as these (Kish)."""
+    plain = mean(hits, clusters)
+    if plain.value is None:
+        return plain
+    effective = float(plain.n)
+    if plain.high is not None and plain.high > plain.value + 1e-12:
+        error = (plain.high - plain.value) / _t(plain.n, 0.95)
+        effective = float(np.clip(plain.value * (1 - plain.value) / error**2, plain.n, len(hits)))
+    return Estimate(plain.value, *_wilson(plain.value, effective, float(ndtri(0.975))), plain.n)
+
+
+def difference(changes: Any, clusters: Any = None, level: float = 0.95) -> Estimate:
+    """The mean of paired changes between −1 and 1.
+
+    A t interval shrinks to nothing when few trials flip. But a true mean μ needs flips, which bring a variance of at
+    least size × |μ| − μ², where size is a changed cluster's typical change. So the interval also holds every μ that a
+    score test with that variance accepts. With no flips at all this is Wilson's bound, about 3.8 / n.
+    """
+    plain = mean(changes, clusters, level)
+    if plain.value is None or plain.low is None or plain.high is None:
+        return plain
+    means = _totals(changes, clusters) / _totals(np.ones(len(changes)), clusters)
+    size = (np.square(means).sum() + 1) / (np.abs(means).sum() + 1)
+
+    def reach(value: float) -> float:
+        """The largest positive μ with (μ − value)² ≤ z² (size × μ − μ²) / n."""
+        k = float(ndtri((1 + level) / 2)) ** 2 / plain.n
+        b = 2 * value + k * size
+        root = b * b - 4 * (1 + k) * value * value
+        return (b + sqrt(root)) / (2 * (1 + k)) if root >= 0 and b > 0 else -1.0
+
+    low, high = min(plain.low, -reach(-plain.value)), max(plain.high, reach(plain.value))
+    return replace(plain, low=max(low, -1.0), high=min(high, 1.0))
+
+
+def bootstrap(statistic: Callable[[np.ndarray], float], n: int) -> Estimate:
+    """A percentile interval, for statistics that are no mean. `statistic` takes the indices of the clusters to use."""
+    draws = np.random.default_rng(0).integers(n, size=(RESAMPLES, n))
+    values = np.array([statistic(draw) for draw in draws], dtype=float)
+    value = statistic(np.arange(n))
+    if n < 2 or not np.isfinite(values).all():
+        return Estimate(value, n=n)
+    low, high = np.quantile(values, [0.025, 0.975])
+    return Estimate(value, min(low, value), max(high, value), n)

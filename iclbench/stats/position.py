@@ -1,0 +1,50 @@
+"""Position bias: how much the accuracy drop varies with where the wrong demonstration stands."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from .intervals import Estimate
+
+PERMUTATIONS = 1999
+
+
+def drop_matrix(corrupted: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """[episode, position] drops, and each episode's query."""
+    table = corrupted.pivot(index=["query_id", "rollout"], columns="position", values="drop")
+    return table.to_numpy(float), table.index.get_level_values("query_id").to_numpy()
+
+
+def excess_variance(drops: np.ndarray, clusters: Any) -> Estimate:
+    """The variance over positions of the mean drop, less its mean under permutation within episodes.
+
+    That mean is exact: each episode adds its own variance / episodes². The statistic is quadratic, so its error grows
+    with its true value θ, as a + bθ. The interval is every θ within 1.96 such errors of the estimate.
+    """
+    centred = drops - drops.mean(1, keepdims=True)
+    episodes, positions = centred.shape
+    profile = centred.mean(0)
+    value = np.square(profile).mean() - np.square(centred).mean() / episodes
+    residuals = pd.DataFrame(centred - profile).groupby(np.asarray(clusters)).sum().to_numpy()
+    n = len(residuals)
+    if n < 3:
+        return Estimate(value, n=n)
+    # One more episode that flips at one position keeps the interval open when none did.
+    flip = (np.eye(positions) - 1 / positions) / positions
+    covariance = (residuals.T @ residuals * n / (n - 1) + flip) / episodes**2
+    along = profile @ covariance @ profile / (profile @ profile) if profile.any() else np.trace(covariance) / positions
+    a, b = 2 * np.square(covariance).sum() / positions**2, 4 * along / positions
+    z = float(ndtri(0.975))
+    centre = value + z * z * b / 2
+    half = np.sqrt(max(centre**2 - value**2, 0) + z * z * a)
+    return Estimate(value, min(centre - half, value) if centre > half else value - z * np.sqrt(a), centre + half, n)
+
+
+def permutation_p(drops: np.ndarray) -> float:
+    """How often shuffling positions within episodes gives a variance at least as large."""
+    varied = drops[drops.std(1) > 0]  # the others add the same to every position
+    random, observed = np.random.default_rng(0), varied.sum(0).var()
+    larger = sum(random.permuted(varied, axis=1).sum(0).var() >= observed - 1e-9 for _ in range(PERMUTATIONS))
+    return (1 + larger) / (1 + PERMUTATIONS)

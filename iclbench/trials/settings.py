@@ -1,0 +1,131 @@
+"""The sizes and method of a run. A preset is a set of defaults, and single options override it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
+
+from ..errors import IclError
+from ..models.requests import Mode
+from .episode import check_majority
+
+BEHAVIOUR = ("reliance", "degradation", "adoption", "position_bias")
+MECHANISM = ("layer_separation", "heads", "ablation", "synergy", "patching")
+FINDINGS = (*BEHAVIOUR, *MECHANISM, "entropy", "repair")
+
+
+class Settings(BaseModel):
+    """The defaults are the `quick` preset. docs/options.md explains each field."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    preset: str = "quick"
+    models: tuple[str, ...] = ("HuggingFaceTB/SmolLM2-360M-Instruct",)
+    tasks: tuple[str, ...] = ("operator", "operator-interleaved", "fake-word")
+    examples: str | None = None
+    findings: tuple[str, ...] = (*BEHAVIOUR, *MECHANISM)
+    seed: NonNegativeInt = 0
+    margin: float = Field(0.2, gt=0, lt=1)
+
+    mode: Mode = "choice"
+    layout: Literal["compact", "paper"] = "compact"
+    max_tokens: PositiveInt = 256
+    reasoning: bool = True
+    thinking: bool = False
+    judge: str | None = None
+
+    sampling: Literal["queries", "episodes"] = "queries"
+    queries: int = Field(40, ge=2, le=1_000_000)
+    task_queries: dict[str, PositiveInt] = {"operator": 120, "fake-word": 24}
+    rollouts: PositiveInt = 1
+    shots: tuple[int, ...] = Field((4, 8), min_length=1)
+    more_shots_on: tuple[str, ...] | None = ("operator",)
+    side_queries: NonNegativeInt | None = 18
+
+    mechanism_tasks: PositiveInt | None = 1
+    readout: Literal["answer", "rule-name"] = "answer"
+    probe_prompts: int = Field(64, ge=32)
+    head_queries: int = Field(18, ge=4)
+    held_out_queries: int = Field(8, ge=2)
+    head_counts: tuple[PositiveInt, ...] = (5,)
+    verdict_heads: PositiveInt = 5
+    random_masks: int = Field(19, ge=19)  # with fewer, beating them all is no 5% test
+    mask_fill: Literal["zero", "mean"] = "zero"
+    facts: NonNegativeInt | None = 6
+    fact_file: str | None = None
+    repair_steps: PositiveInt = 40
+
+    @field_validator("shots", "head_counts", "findings", "more_shots_on", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+    @field_validator("shots")
+    @classmethod
+    def _majority(cls, shots: tuple[int, ...]) -> tuple[int, ...]:
+        check_majority(min(shots))
+        if max(shots) > 1000:
+            raise IclError(f"{max(shots)} shots is over the limit of 1000.")
+        return shots
+
+    def shots_on(self, task: str) -> tuple[int, ...]:
+        """The first is the main one."""
+        return self.shots if self.more_shots_on is None or task in self.more_shots_on else self.shots[:1]
+
+    def updated(self, **changes: Any) -> "Settings":
+        # A size that the user gives holds for every task and condition.
+        implied: dict[str, Any] = {}
+        if "queries" in changes:
+            implied |= {"task_queries": {}, "side_queries": 0 if self.side_queries == 0 else None}
+        if "shots" in changes:
+            implied["more_shots_on"] = None
+        try:
+            settings = Settings.model_validate({**self.model_dump(), **implied, **changes})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = problem["loc"][0]
+            if problem["type"] == "extra_forbidden":
+                raise IclError(f"Unknown setting {name!r}. Choose from: {', '.join(Settings.model_fields)}.") from None
+            raise IclError(f"Bad value {problem['input']!r} for {name}. {problem['msg']}.") from None
+        if settings.judge and settings.mode != "generate":
+            raise IclError("A judge reads generated replies. Add --icl-mode=generate, or drop --icl-judge.")
+        return settings
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {},
+    "gate": {
+        "findings": BEHAVIOUR,
+        "margin": 0.03,
+        "sampling": "episodes",
+        "queries": 1800,
+        "task_queries": {},
+        "shots": (4,),
+        "side_queries": 0,
+    },
+    "paper": {
+        "findings": (*BEHAVIOUR, *MECHANISM, "entropy"),
+        "margin": 0.15,
+        "mode": "generate",
+        "layout": "paper",
+        "max_tokens": 1024,
+        "queries": 200,
+        "task_queries": {"operator": 60, "operator-interleaved": 60},
+        "rollouts": 3,
+        "shots": (4, 6, 8),
+        "side_queries": None,
+        "more_shots_on": None,
+        "mechanism_tasks": None,
+        "readout": "rule-name",
+        "probe_prompts": 600,
+        "head_queries": 60,
+        "held_out_queries": 60,
+        "head_counts": (2, 3, 5, 10),
+        "facts": None,
+    },
+}
+
+
+def preset(name: str = "quick") -> Settings:
+    if name not in PRESETS:
+        raise IclError(f"Unknown preset {name!r}. Choose from: {', '.join(PRESETS)}.")
+    return Settings(preset=name, **PRESETS[name])

@@ -1,0 +1,1 @@
+"""The built-in tasks: prompts and word lists as data, and the little code that draws episodes."""
