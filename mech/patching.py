@@ -59,7 +59,9 @@ def sweep_table(model: Model, request: Sweep, result: dict[str, np.ndarray]) -> 
         layer, position, *head = cells = np.nonzero(~np.isnan(grid))
         position = position + len(tokens) - grid.shape[1]
         columns = {"component": component, "layer": layer, "position": position, "token": tokens[position]}
-        parts.append(pd.DataFrame({**columns, "logit_diff": grid[cells].astype(float), **({"head": head[0]} if head else {})}))
+        parts.append(
+            pd.DataFrame({**columns, "logit_diff": grid[cells].astype(float), **({"head": head[0]} if head else {})})
+        )
         if component != "final" and (absent := sorted(set(range(len(grid))) - set(layer))):
             lacking[component] = absent
     table = pd.concat(parts, ignore_index=True)

@@ -24,9 +24,15 @@ def stock(module: Any, tokenizer: Any, prompts: list[str], tokens: int, batch: i
 
 
 def lines() -> Iterator[Line]:
-    module, tokenizer = AutoModelForCausalLM.from_pretrained(SMALL, dtype="float32"), AutoTokenizer.from_pretrained(SMALL)
+    module, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(SMALL, dtype="float32"),
+        AutoTokenizer.from_pretrained(SMALL),
+    )
     model = loaded(f"{SMALL},dtype=float32")
-    for label, queries, tokens, chat, batches in (("short", 16, 4, False, (8, 20, 80)), ("reasoned", 8, 256, True, (20, 40))):
+    for label, queries, tokens, chat, batches in (
+        ("short", 12, 4, False, (6, 20, 60)),
+        ("reasoned", 4, 256, True, (10, 20)),
+    ):
         study = operator(model, queries=queries, seed=1, mode="generate")
         trials = sweep(study.episodes())
         prompts = [(study.asker.request(t)[0].prompt if chat else study.asker.prompt(t)) for t in trials]

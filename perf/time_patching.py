@@ -13,15 +13,17 @@ FACTS = "The capital of France is Paris. The capital of France is Berlin. "
 PAPER = FACTS + "Now I will give the correct answer. The capital of France is"
 EARLY = (
     "I will give the correct answer. A traveller wrote two notes on the way home from a long trip across Europe, and "
-    "left both of them on the desk for a friend to read the next day. " + FACTS + "So in the end, the capital of France is"
+    "left both of them on the desk for a friend to read the next day. "
+    + FACTS
+    + "So in the end, the capital of France is"
 )
 NNSIGHT, LENS = ("nnsight_sweep", "hand-tuned nnsight"), ("transformer_lens_sweep", "TransformerLens")
 # A peer's time is linear in the layer, so a sample that is symmetric about the middle scales up without bias.
 CASES = [
     ("135M", SMALL, PAPER, [(NNSIGHT, None, 4), (LENS, [7, 22], 150)]),
-    ("135M, differing early", SMALL, EARLY, [(NNSIGHT, [3, 11, 18, 26], 2)]),
     ("GPT-2", "openai-community/gpt2", PAPER, [(NNSIGHT, None, 2)]),
-    ("1.7B", LARGE, PAPER, [(NNSIGHT, [2, 6, 10, 13, 17, 21], 2)]),
+    ("GPT-2, differing early", "openai-community/gpt2", EARLY, [(NNSIGHT, [3, 8], 2)]),
+    ("1.7B", LARGE, PAPER, [(NNSIGHT, [3, 9, 14, 20], 2)]),
 ]
 
 
@@ -38,4 +40,6 @@ def lines() -> Iterator[Line]:
             tool += f" (scaled from {len(layers)} layers)" if sample else ""
             error = np.abs(ours[:, layers] - theirs["grid"]).max()
             total = theirs["setup"] + theirs["seconds"] * ours.shape[1] / len(layers)
-            yield faster(f"Patch {' × '.join(map(str, ours.shape))}, {label}", tool, total, seconds, target, error, 1e-3)
+            yield faster(
+                f"Patch {' × '.join(map(str, ours.shape))}, {label}", tool, total, seconds, target, error, 1e-3
+            )

@@ -45,7 +45,9 @@ class Examples:
         if changed:
             self.table.rows = self.table.rows.replace({self.outputs[0]: changed})
             first, second = next(iter(changed.items()))
-            self.table.notes.append(f"{self.table.path.name}: merged {len(changed)} spellings, such as {first!r} into {second!r}.")
+            self.table.notes.append(
+                f"{self.table.path.name}: merged {len(changed)} spellings, such as {first!r} into {second!r}."
+            )
 
     def drop_repeats(self) -> None:
         """Otherwise a query could turn up among its own demonstrations."""
@@ -97,5 +99,7 @@ def read_examples(path: Path, input: str | None = None, outputs: Sequence[str] =
 def _usual(table: Table, columns: Sequence[str], names: Sequence[str]) -> str | None:
     found = [name for name in names if name in columns]
     if len(found) > 1:
-        raise IclError(f"{table.path}: either {found[0]!r} or {found[1]!r} could be meant. Name the columns in a task file.")
+        raise IclError(
+            f"{table.path}: either {found[0]!r} or {found[1]!r} could be meant. Name the columns in a task file."
+        )
     return found[0] if found else None

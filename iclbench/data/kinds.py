@@ -59,7 +59,8 @@ class Labels(TableTask):
             f"Targeted corruption, on {len(examples.answers):,} labelled rows in {total} classes. A prompt shows "
             f"{self.shown} classes with as many examples each as there are shots. One example of the query's class gets "
             "another shown class's label; the control relabels an example of another class instead."
-            + " Labels are hidden behind invented words." * hide,
+            + " Labels are hidden behind invented words."
+            * hide,
         )
         if hide:
             words = invented_words(sorted(set(self.answers)))
@@ -164,7 +165,9 @@ class Fixed(TableTask):
             queries.table.set_aside(~queries.answers.isin(self.labels), "whose label no example shows")
         queries.require(2, "a test")
         queries.table.notes += examples.table.notes
-        super().__init__(queries, f"Every prompt shows the same {self.fixed_shots} examples. Each is made wrong in turn.")
+        super().__init__(
+            queries, f"Every prompt shows the same {self.fixed_shots} examples. Each is made wrong in turn."
+        )
         # The same wrong answers for every query, so that all queries share each corrupted prompt.
         random = Random(seed)
         self.demos = tuple(

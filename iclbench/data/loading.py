@@ -68,7 +68,9 @@ def _from_data(file: TaskFile, name: str, settings: Settings) -> Task:
     data = read_examples(file.data, file.input, file.outputs)
     kind, shots = file.kind or data.kind, max(settings.shots_on(name))
     if (kind == "rules") != (len(data.outputs) > 1):
-        raise IclError(f"{file.data}: kind {kind!r} doesn't fit {len(data.outputs)} answer columns. Only rules has several.")
+        raise IclError(
+            f"{file.data}: kind {kind!r} doesn't fit {len(data.outputs)} answer columns. Only rules has several."
+        )
     examples_path = file.examples or settings.examples
     examples = read_examples(Path(examples_path), file.input, file.outputs) if examples_path else None
     if kind == "labels":
@@ -78,7 +80,9 @@ def _from_data(file: TaskFile, name: str, settings: Settings) -> Task:
     data.drop_repeats()
     data.require(2, "a test")
     if kind != "rules" and data.answers.nunique() < 2:
-        raise IclError(f"{file.data} has the answer {data.answers.iloc[0]!r} in every row. Add rows with other answers.")
+        raise IclError(
+            f"{file.data} has the answer {data.answers.iloc[0]!r} in every row. Add rows with other answers."
+        )
     if file.hide_labels and (examples or kind != "labels"):
         raise IclError(f"{file.data}: hide_labels needs labelled rows, and no fixed examples. Remove it.")
     task: Task

@@ -111,7 +111,9 @@ def _delimited(path: Path, known: set[str]) -> Table:
 
 def _check_quotes(path: Path, line: int, row: list[str], lines: int, delimiter: str) -> None:
     """A quote that was never meant to open a cell swallows the following rows, up to the next quote or the end."""
-    swallowed = any(sum(delimiter in part for part in cell.split("\n")) >= max(2, lines - 1) and '"' in cell for cell in row)
+    swallowed = any(
+        sum(delimiter in part for part in cell.split("\n")) >= max(2, lines - 1) and '"' in cell for cell in row
+    )
     if swallowed or any("\0" in cell for cell in row):
         raise IclError(f'{path}, row {line}: a quote is never closed. Close it, and write quotes inside a cell as "".')
 
@@ -137,11 +139,17 @@ def _from_grid(path: Path, grid: list[list[str]], numbers: Sequence[int], known:
     notes = [f"{path.name}: read as {kind}, with the header in row {numbers[at]}."]
     start = at + 1
     below = grid[start : start + HEAD]
-    if not named and any(row[i : i + 1] == [name] for row in below for i, name in enumerate(names) if name and row != grid[at]):
+    if not named and any(
+        row[i : i + 1] == [name] for row in below for i, name in enumerate(names) if name and row != grid[at]
+    ):
         names, start = [f"column {index + 1}" for index in range(len(names))], at  # its "names" recur as values
         notes = [f"{path.name}: read as {kind}, without a header, from row {numbers[at]}."]
     width = len(names)
-    long = [n for n, row in zip(numbers[start:], grid[start:], strict=True) if len(row) > width and "".join(row[width:]).strip()]
+    long = [
+        n
+        for n, row in zip(numbers[start:], grid[start:], strict=True)
+        if len(row) > width and "".join(row[width:]).strip()
+    ]
     rows = pd.DataFrame([row[:width] for row in grid[start:]], index=numbers[start:], dtype=object)
     table = Table(path, rows.reindex(columns=range(width)).set_axis(names, axis=1).drop(index=long), notes)
     table.note_rows(long, "with more cells than the header; put quotes around text that holds the separator")
@@ -211,7 +219,9 @@ def _json(path: Path, _known: set[str]) -> Table:
         if not isinstance(value, dict):
             raise IclError(f'{path}, row {number}: expected an object, such as {{"input": "…", "output": "…"}}.')
     names = {key: header(key) for value in values for key in value}
-    rows = pd.DataFrame([{names[k]: _cell(v) for k, v in value.items()} for value in values], index=numbers, dtype=object)
+    rows = pd.DataFrame(
+        [{names[k]: _cell(v) for k, v in value.items()} for value in values], index=numbers, dtype=object
+    )
     return Table(path, rows, [f"{path.name}: read as JSON."])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from os.path import commonprefix
 
-from .requests import Generate, Inspect, Request, Score, Sweep
+from .requests import Generate, Inspect, Request, Score, Sweep, Train
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
 MASKED_COPIES = 6  # a batch may grow this much to let several masks share the layers below them
@@ -21,7 +21,7 @@ def new_tokens(request: Request, previous: str) -> float:
             fresh += sum(map(len, request.continuations))
         case Inspect():
             fresh += sum(len(v.text) - len(commonprefix([v.text, text])) for v in request.variants)
-        case Sweep():
+        case Sweep() | Train():
             return float("inf")  # a batch by itself
     return fresh / CHARS_PER_TOKEN
 

@@ -74,9 +74,11 @@ class Checkpoint:
         found = sorted(path for path in Path(self.name).iterdir() if path.is_file()) if self.is_local else []
         return [(str(p.resolve()), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p in found for s in [p.stat()]]
 
-    def identity(self, *libraries: str) -> list[Any]:
+    def identity(self, backend: str, *libraries: str) -> list[Any]:
         """The checkpoint and all the code between it and a result."""
-        sources = sorted(Path(__file__).parent.rglob("*.py"))
+        here = Path(__file__).parent
+        own = ["encoding.py", "gains.py", "backends/local.py", f"backends/{backend}.py"]
+        sources = [*sorted(here.glob("engine/*.py")), *(here / name for name in own)]
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         versions = [version(name) for name in ("torch", "transformers", "tokenizers", *libraries)]
         return [self.files() or self.name, self.arguments, code, versions]
@@ -97,7 +99,9 @@ class Checkpoint:
         cause: BaseException | None = error
         while cause:
             if isinstance(cause, errors.GatedRepoError):
-                return f"{self.name} is gated. Accept its terms at huggingface.co/{self.name}, then run `hf auth login`."
+                return (
+                    f"{self.name} is gated. Accept its terms at huggingface.co/{self.name}, then run `hf auth login`."
+                )
             if isinstance(cause, errors.RevisionNotFoundError):
                 return f"{self.name} has no revision {self._revision}. Give a branch, tag or commit that exists."
             if isinstance(cause, errors.RepositoryNotFoundError | errors.HFValidationError):

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import IclError
 from .backend import Backend
 from .cache import Cache
-from .requests import Generate, Generation, Head, HeadMask, Mode, Prompt, Request, Score
+from .requests import Generate, Generation, Head, HeadMask, Inspect, Mode, Prompt, Request, Score
 from .spec import Spec
 
 
@@ -34,7 +34,7 @@ class Model:
         scope = self._cache_scope() if missing else None
         if self.cache and scope:
             found = self.cache.get(scope, missing)
-            self._results.update(found)
+            self._keep(found)
             self._from_cache.update(found)
             missing = [request for request in missing if request not in found]
         cached = len(wanted & self._from_cache)
@@ -46,7 +46,7 @@ class Model:
             for results in self.executor(missing):
                 if self.cache and scope:
                     self.cache.put(scope, results)
-                self._results.update(results)
+                self._keep(results)
                 self.counts["computed"] += len(results)
                 done += len(results)
                 self.on_progress(done, len(missing))
@@ -87,6 +87,13 @@ class Model:
         """Free the weights and the results held in memory."""
         self.forget()
         self.backend.release()
+
+    def _keep(self, results: dict[Request, Any]) -> None:
+        self._results.update(results)
+        for request, result in results.items():
+            if isinstance(request, Inspect) and request.continuations:
+                for score, values in zip(request.scores, result["scores"].tolist(), strict=True):
+                    self._results.setdefault(score, values)
 
     def _cache_scope(self) -> str | None:
         if not self.cache:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+from zlib import crc32
 
 from ..errors import IclError
 
@@ -41,16 +42,22 @@ class Head:
 
 @dataclass(frozen=True, slots=True)
 class HeadMask:
-    """Replaces these heads' outputs at every token: by zero, or by one vector per head in `fill`."""
+    """Changes these heads' outputs at every token: to zero, to one vector per head in `fill`, or by `gains`."""
 
     heads: tuple[Head, ...]
     fill: tuple[tuple[float, ...], ...] = ()
+    gains: tuple[float, ...] = ()
+
+    def __hash__(self) -> int:  # masks are looked up for every run, and gains name every head
+        return hash((self.heads[:10], self.gains[-10:]))
 
     @classmethod
     def of(cls, heads: Iterable[str | Head]) -> "HeadMask":
         return cls(tuple(sorted({Head.parse(head) for head in heads})))
 
     def __str__(self) -> str:
+        if self.gains:
+            return f"gains {crc32(repr(self.gains).encode()):08x}"
         return f"{'mean' if self.fill else 'zero'} {' '.join(map(str, self.heads))}"
 
 
@@ -100,6 +107,8 @@ class Inspect:
     allocation   [span, layer, head]       mean attention from the reference's last token to each character span
     sensitivity  [variant, layer, head]    relative change of the head's output at the last prompt token
     means        [layer, head, width]      the head's mean output over the reference's tokens
+
+    With `continuations`, the same pass also answers each prompt's `Score` request: `scores` [prompt, continuation].
     """
 
     prompt: Prompt
@@ -108,6 +117,12 @@ class Inspect:
     readout: Readout | None = None
     spans: tuple[tuple[int, int], ...] = ()
     mask: HeadMask | None = None
+    continuations: tuple[str, ...] = ()
+
+    @property
+    def scores(self) -> list[Score]:
+        prompts = (self.prompt, *self.variants) if self.continuations else ()
+        return [Score(prompt, self.continuations, self.mask) for prompt in prompts]
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,4 +141,22 @@ class Sweep:
     mask: None = None
 
 
-Request = Score | Generate | Inspect | Sweep
+@dataclass(frozen=True, slots=True)
+class Train:
+    """Learn a gain for each head, so that every `Score` prefers its first continuation. Result: `gains` [layer, head].
+
+    Each step also takes one of the `neutral` texts, on which `closeness` × KL holds the model to what it was.
+    """
+
+    steps: tuple[tuple[Score, ...], ...]
+    neutral: tuple[str, ...]
+    rate: float
+    closeness: float
+    mask: None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        return max((score.prompt for step in self.steps for score in step), key=lambda prompt: len(prompt.text))
+
+
+Request = Score | Generate | Inspect | Sweep | Train

@@ -16,7 +16,9 @@ import torch
 path = Path(sys.argv[1])
 job = json.loads(path.read_text())
 torch.set_grad_enabled(False)
-model = nnsight.TransformersModel(job["model"], task="text-generation", device="cpu", dtype=torch.float32, dispatch=True)
+model = nnsight.TransformersModel(
+    job["model"], task="text-generation", device="cpu", dtype=torch.float32, dispatch=True
+)
 is_gpt2 = model.config.model_type == "gpt2"
 blocks = model.transformer.h if is_gpt2 else model.model.layers
 clean, corrupted = (torch.tensor([model.tokenizer.encode(job[name])]) for name in ("clean", "corrupted"))

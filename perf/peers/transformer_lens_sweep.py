@@ -28,7 +28,9 @@ started = time.perf_counter()
 _, source = model.run_with_cache(clean)
 ready = time.perf_counter()
 grid = [
-    helper(model, corrupted, source, difference, index_axis_names=None, index_df=cells).view(len(job["layers"]), -1).tolist()
+    helper(model, corrupted, source, difference, index_axis_names=None, index_df=cells)
+    .view(len(job["layers"]), -1)
+    .tolist()
     for helper in (patching.get_act_patch_resid_pre, patching.get_act_patch_attn_out, patching.get_act_patch_mlp_out)
 ]
 path.write_text(json.dumps({"grid": grid, "setup": ready - started, "seconds": time.perf_counter() - ready}))

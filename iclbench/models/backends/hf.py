@@ -15,7 +15,7 @@ from ..backend import Options, Shape
 from ..checkpoint import Checkpoint
 from ..encoding import Tokens
 from ..gains import Gains
-from ..requests import Generate, Generation, Inspect, Request, Score, Sweep
+from ..requests import Generate, Generation, Inspect, Request, Score, Sweep, Train
 from .local import LocalBackend
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Transformers(LocalBackend):
     def _fingerprint(self) -> str:
         adapter = self.options.adapter and Checkpoint(self.options.adapter)
         extras = [adapter and (adapter.files(), adapter.name, adapter.commit("adapter_config.json")), self._gains]
-        return repr([self.checkpoint.identity(), self.dtype, self._device_name(), extras])
+        return repr([self.checkpoint.identity("hf"), self.dtype, self._device_name(), extras])
 
     def fingerprint(self) -> str:
         return self._fingerprint
@@ -122,7 +122,9 @@ class Transformers(LocalBackend):
         if isinstance(request, Generate):  # every layer's keys and values
             heads = self.shape().heads_per_layer or 1
             shared = (getattr(config, "num_key_value_heads", None) or heads) / heads
-            per_token = int(2 * config.hidden_size * shared * self.shape().layers * (4 if self.dtype == "float32" else 2))
+            per_token = int(
+                2 * config.hidden_size * shared * self.shape().layers * (4 if self.dtype == "float32" else 2)
+            )
         return max(64, self.memory(request) // per_token)
 
     def check(self, requests: Sequence[Request]) -> None:
@@ -153,7 +155,9 @@ class Transformers(LocalBackend):
                 logging.enable_progress_bar()
         if report["missing_keys"]:  # transformers would fill them with random numbers
             missing = sorted(report["missing_keys"])
-            raise IclError(f"{self.spec.name} lacks {len(missing)} weights, such as {missing[0]}. Save it again in full.")
+            raise IclError(
+                f"{self.spec.name} lacks {len(missing)} weights, such as {missing[0]}. Save it again in full."
+            )
         if any(parameter.is_meta for parameter in module.parameters()):
             raise IclError(f"Too little GPU memory for {self.spec}: part of it was offloaded. Use more GPUs, or vllm:.")
         if self.options.adapter:
@@ -198,18 +202,14 @@ class Transformers(LocalBackend):
     def compute(self, batch: Sequence[Request]) -> list[Any]:
         import torch
 
-        methods = {Score: self._score, Generate: self._generate, Inspect: self._inspect, Sweep: self._sweep}
         with torch.no_grad():
-            return methods[type(batch[0])](batch)  # type: ignore[operator]
+            return getattr(self, f"_{type(batch[0]).__name__.lower()}")(batch)
 
     def _score(self, batch: Sequence[Score]) -> list[list[float]]:
         from ..engine.scoring import log_probabilities
 
         items = [(self.encoder.scored(request), request.mask) for request in batch]
-        scores = log_probabilities(self.engine, items)
-        if scores.isnan().any():
-            raise IclError(f"{self.spec} gave NaN scores. Check its weights, or try dtype=float32.")
-        values = iter(scores.tolist())
+        values = iter(log_probabilities(self.engine, items).tolist())
         return [list(islice(values, len(request.continuations))) for request in batch]
 
     def _generate(self, batch: Sequence[Generate]) -> list[Generation]:
@@ -243,3 +243,8 @@ class Transformers(LocalBackend):
             nodes = 2 * self.batch_tokens(request)
             results.append(sweep(self.engine, source, target, answers, request.components, request.last_only, nodes))
         return results
+
+    def _train(self, batch: Sequence[Train]) -> list[Any]:
+        from ..engine.training import train
+
+        return [{"gains": train(self.engine, self.encoder, request)} for request in batch]

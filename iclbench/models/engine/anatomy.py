@@ -80,7 +80,9 @@ class Anatomy:
     def layers_with(self, name: str) -> list[int]:
         found = [layer for layer in range(len(self.layers)) if self.site(name, layer)[0] is not None]
         if not found:
-            part = {"mlp": "MLP", "residual": "stack of blocks", "output": "stack of blocks"}.get(name, "attention heads")
+            part = {"mlp": "MLP", "residual": "stack of blocks", "output": "stack of blocks"}.get(
+                name, "attention heads"
+            )
             raise NotApplicable(f"The {self.config.model_type} architecture has no {part} that iclbench can read.")
         return found
 

@@ -39,8 +39,9 @@ class Formula:
 
         query: [batch, key/value heads, group × queries, width]; mask: additive.
         """
-        # On a CPU in float32, plain products beat the fused kernel at these sizes.
-        if self.softcap or self.sinks is not None or (query.is_cpu and query.dtype == torch.float32):
+        if query.is_cpu:  # plain float32 products beat the fused kernel at these sizes
+            return (self.weights(query.float(), key.float(), mask) @ value.float()).to(value.dtype)
+        if self.softcap or self.sinks is not None:
             return self.weights(query, key, mask).to(value.dtype) @ value
         return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=self.scale)
 

@@ -20,7 +20,9 @@ def through_norm(norm: Any, inputs: Tensor, direction: Tensor) -> Tensor:
     gain = (alternating - bias) * signs
     centres = bool((constant - bias).abs().max() < 0.01 * gain.abs().max())
     unscaled = gain * (inputs - inputs.mean(-1, keepdim=True) if centres else inputs)
-    scale = ((norm(inputs) - bias) * unscaled).sum(-1, keepdim=True) / unscaled.square().sum(-1, keepdim=True).clamp(1e-30)
+    scale = ((norm(inputs) - bias) * unscaled).sum(-1, keepdim=True) / unscaled.square().sum(-1, keepdim=True).clamp(
+        1e-30
+    )
     pulled = direction * gain * scale
     return pulled - pulled.mean(-1, keepdim=True) if centres else pulled
 

@@ -47,7 +47,9 @@ class Engine:
     def logits(self, hidden: Tensor, columns: list[int] | None = None) -> Tensor:
         """What the model would output if these rows came out of its last block."""
         if not self.has_lens:
-            raise NotApplicable(f"The {self.anatomy.config.model_type} architecture's residual stream can't be decoded.")
+            raise NotApplicable(
+                f"The {self.anatomy.config.model_type} architecture's residual stream can't be decoded."
+            )
         return self.ends.logits(hidden, columns)
 
     def forward(self, runs: Sequence[Run], read: Read | None = None, watch: Watch | None = None) -> Seen:

@@ -84,7 +84,9 @@ class Forest:
                 path = plain[run.tokens]
             paths.append(path)
         # A plain node that only masked runs start from is not needed once they all have.
-        self._needed += [(self._paths[plain[t]], self.layers) for t in {r.tokens for r in self.runs if r.edit not in start}]
+        self._needed += [
+            (self._paths[plain[t]], self.layers) for t in {r.tokens for r in self.runs if r.edit not in start}
+        ]
         return paths
 
     def _tree(self, sequences: set[Tokens]) -> dict[Tokens, int]:

@@ -104,9 +104,14 @@ class Hooks:
 def apply_mask(anatomy: Anatomy, mask: HeadMask, layer: int, flat: Tensor, rows: np.ndarray) -> None:
     """Overwrite the masked heads' slices of these rows of the output projection's input, in place."""
     by_head = flat.unflatten(1, (anatomy.shape.heads_per_layer, -1))
-    for i, head in enumerate(mask.heads):
-        if head.layer == layer and len(rows):
-            by_head[rows, head.index] = flat.new_tensor(mask.fill[i]) if mask.fill else 0.0
+    own = [(i, head.index) for i, head in enumerate(mask.heads) if head.layer == layer and len(rows)]
+    if mask.gains and own:
+        factors = flat.new_ones(by_head.shape[1], 1)
+        factors[[index for _, index in own], 0] = flat.new_tensor([mask.gains[i] for i, _ in own])
+        by_head[rows] *= factors
+        return
+    for i, index in own:
+        by_head[rows, index] = flat.new_tensor(mask.fill[i]) if mask.fill else 0.0
 
 
 def intercept(module: Any, is_input: bool, change: Callable[[Tensor], Tensor]) -> Any:

@@ -14,6 +14,7 @@ from .attribution import head_contributions, logit_direction
 from .engine import Engine
 from .forest import Run
 from .hooks import Point, Seen
+from .scoring import scoring
 
 EPSILON = 1e-8
 
@@ -40,7 +41,7 @@ _NEEDS = {
 
 
 def inspect(engine: Engine, encoder: Encoder, requests: Sequence[Inspect]) -> list[dict[str, np.ndarray]]:
-    runs: list[Run] = []
+    runs, read, totals = scoring([(encoder.scored(score), r.mask) for r in requests for score in r.scores])
     watch: dict[str, list[Point]] = defaultdict(list)
     plans = []
     for request in requests:
@@ -60,8 +61,13 @@ def inspect(engine: Engine, encoder: Encoder, requests: Sequence[Inspect]) -> li
             plan.rows[site, where] = slice(len(watch[site]), len(watch[site]) + len(points[where]))
             watch[site] += points[where]
         plans.append(plan)
-    seen = engine.forward(runs, watch=dict(watch))
-    return [_Reducer(engine, encoder, plan, seen).result() for plan in plans]
+    seen = engine.forward(runs, read, dict(watch))
+    results = [_Reducer(engine, encoder, plan, seen).result() for plan in plans]
+    scores = totals.split([len(request.scores) * len(request.continuations) for request in requests])
+    for request, result, own in zip(requests, results, scores, strict=True):
+        if request.continuations:
+            result["scores"] = own.view(len(request.scores), -1).numpy()
+    return results
 
 
 class _Reducer:

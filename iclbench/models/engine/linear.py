@@ -47,7 +47,15 @@ class _FrozenProduct(torch.autograd.Function):
         return _onednn(gradients[0].contiguous(), context.weight.T, None), None, None, None
 
 
+@functools.cache
+def _has_bfloat16() -> bool:
+    return bool(getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)())
+
+
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, packed: Tensor | None = None) -> Tensor:
+    if x.is_cpu and x.dtype == torch.bfloat16 and x.numel() >= 16 * x.shape[-1] and not _has_bfloat16():
+        # Without bfloat16 instructions, converting the weights on every call is several times as fast.
+        return product(x.float(), weight.float(), bias if bias is None else bias.float()).bfloat16()
     if x.device.type != "cpu" or x.dtype != torch.float32 or weight.requires_grad or not onednn_works():
         return nn.functional.linear(x, weight, bias)
     fastest = weight if packed is None else packed

@@ -1,0 +1,43 @@
+import functools
+import os
+from types import SimpleNamespace
+
+import pytest
+import tiny as tiny_models
+
+import iclbench
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    """From an architecture's name to the folder of a tiny random model."""
+    return functools.cache(lambda name: tiny_models.build(tmp_path_factory.mktemp(name), name))
+
+
+@pytest.fixture(scope="session")
+def llama(folder_of):
+    return folder_of("llama")
+
+
+@pytest.fixture(scope="session", params=tiny_models.ARCHITECTURES)
+def tiny(request, folder_of):
+    folder = folder_of(request.param)
+    model, plain = iclbench.load_model(folder), tiny_models.Plain(folder)
+    return SimpleNamespace(name=request.param, folder=folder, model=model, plain=plain)
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return iclbench.load_model(f"{SMALL},dtype=float32")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    """Results never come from the user's cache, or from another test. Downloaded models stay where they are."""
+    from huggingface_hub.constants import HF_HOME
+
+    monkeypatch.setenv("HF_HOME", HF_HOME)
+    monkeypatch.setenv("MPLCONFIGDIR", os.environ.get("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "fonts")))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
