@@ -66,6 +66,10 @@ class Backend:
         """Provenance. Raises if the model can't be found, and loads no weights."""
         return {"backend": self.spec.backend}
 
+    def footprint(self) -> str:
+        """The memory that the model will take, in words."""
+        return "no memory on this machine"
+
     def uses_chat(self, mode: Mode) -> bool:
         return bool(self.options.chat)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from math import inf
 from os.path import commonprefix
 
 from .requests import Generate, Inspect, Request, Score, Sweep, Train
@@ -22,15 +23,19 @@ def new_tokens(request: Request, previous: str) -> float:
         case Inspect():
             fresh += sum(len(v.text) - len(commonprefix([v.text, text])) for v in request.variants)
         case Sweep() | Train():
-            return float("inf")  # a batch by itself
+            return inf  # a batch by itself
     return fresh / CHARS_PER_TOKEN
 
 
-def split(requests: Sequence[Request], budget: Callable[[Request], float]) -> Iterator[list[Request]]:
+def split(requests: Sequence[Request], budget: Callable[[Request], float], pieces: int = 1) -> Iterator[list[Request]]:
+    """With `pieces`, batches shrink until there are about that many."""
     ordered = sorted(requests, key=lambda request: (type(request).__name__, request.prompt.text))
     for kind, group in groupby(ordered, type):
         same = list(group)
         limit = budget(same[0])
+        if pieces > 1:
+            texts = ["", *(request.prompt.text for request in same)]
+            limit = min(limit, sum(map(new_tokens, same, texts)) / pieces)
         if kind is not Generate:
             # Every batch recomputes the common prefix, so a long one needs long batches.
             limit = max(limit, 6 * len(commonprefix([same[0].prompt.text, same[-1].prompt.text])) / CHARS_PER_TOKEN)
@@ -40,7 +45,7 @@ def split(requests: Sequence[Request], budget: Callable[[Request], float]) -> It
         size = 0.0
         for request in same:
             cost = new_tokens(request, previous.get(request.mask, ""))
-            if batch and size + cost > limit:
+            if batch and (size + cost > limit or cost == inf):
                 yield batch
                 batch, previous, size, cost = [], {}, 0.0, new_tokens(request, "")
             batch.append(request)

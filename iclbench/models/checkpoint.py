@@ -70,7 +70,7 @@ class Checkpoint:
         return frozenset(token for token in ids if token is not None)
 
     def files(self) -> list[Any]:
-        """What identifies a folder's files. The change time moves on every write, and unlike mtime can't be set back."""
+        """What identifies a folder's files. Unlike mtime, the change time can't be set back."""
         found = sorted(path for path in Path(self.name).iterdir() if path.is_file()) if self.is_local else []
         return [(str(p.resolve()), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p in found for s in [p.stat()]]
 
@@ -86,11 +86,12 @@ class Checkpoint:
     @contextmanager
     def explained(self) -> Iterator[None]:
         """Turn a failure to fetch or read the checkpoint into its cause and remedy."""
+        from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
         from safetensors import SafetensorError
 
         try:
             yield
-        except (OSError, ValueError, ImportError, SafetensorError, *_hub_errors()) as error:
+        except (OSError, ValueError, ImportError, SafetensorError, EntryNotFoundError, HfHubHTTPError) as error:
             raise IclError(self._explain(error)) from None
 
     def _explain(self, error: BaseException) -> str:
@@ -115,9 +116,3 @@ class Checkpoint:
         if "trust_remote_code" in str(error):
             return f"{self.name} needs its own Python code. If you trust it, add trust_remote_code=true to the spec."
         return f"{self.name} can't be loaded: {first_line(error)} Check that it is a complete causal language model."
-
-
-def _hub_errors() -> tuple[type[Exception], ...]:
-    from huggingface_hub import errors
-
-    return errors.EntryNotFoundError, errors.HfHubHTTPError

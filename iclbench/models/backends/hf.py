@@ -15,7 +15,7 @@ from ..backend import Options, Shape
 from ..checkpoint import Checkpoint
 from ..encoding import Tokens
 from ..gains import Gains
-from ..requests import Generate, Generation, Inspect, Request, Score, Sweep, Train
+from ..requests import Generate, Generation, Inspect, Prompt, Request, Score, Sweep, Train
 from .local import LocalBackend
 
 if TYPE_CHECKING:
@@ -95,6 +95,11 @@ class Transformers(LocalBackend):
             self._gains.check(self.shape())
         size = {"parameters": self._skeleton.num_parameters(), "layers": self.shape().layers}
         return {**described, "dtype": self.dtype, "device": self._device_name(), **size}
+
+    def footprint(self) -> str:
+        most = max(self.memory(), self.memory(Generate(Prompt(""), 1)))
+        weights = f"{self.weight_bytes / GIB:.1f} GiB of weights in {self.dtype} on {self.device}"
+        return f"about {weights}, and up to {most / GIB + 1:.0f} GiB more for a batch"
 
     def _device_name(self) -> str:
         import torch
@@ -177,11 +182,11 @@ class Transformers(LocalBackend):
             free = psutil.virtual_memory().available
         else:
             devices = [self.device] if self.device.startswith("cuda") else range(torch.cuda.device_count())
-            free = sum(torch.cuda.mem_get_info(device)[0] for device in devices)  # type: ignore[arg-type]
+            free = sum(torch.cuda.mem_get_info(device)[0] for device in devices)
         if self.weight_bytes > free:
             raise IclError(
                 f"Too little memory: {self.spec.name} needs {self.weight_bytes / GIB:.1f} GiB in {self.dtype}, and "
-                f"{free / GIB:.1f} GiB are free on {self.device}. Try dtype=bfloat16, device_map=auto or a smaller model."
+                f"{free / GIB:.1f} GiB are free on {self.device}. Try dtype=bfloat16 or device_map=auto."
             )
 
     @cached_property

@@ -76,7 +76,7 @@ def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class Tiles:
-    """Neighbouring nodes have nearly the same ancestors, so each small tile of them attends to just the union of theirs.
+    """Neighbouring nodes have nearly the same ancestors, so a small tile of them attends to just their union.
 
     The cost per token thus follows the length of its own sequence, however large the forest is.
     """

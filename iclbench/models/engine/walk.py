@@ -41,7 +41,7 @@ class Walk:
                         self._join(hidden)
                         active = forest.active(self._layer)
                         chunks = [(c, self.ends.tensor(c)) for c in np.array_split(active, -(-len(active) // most))]
-                    for self.hooks.rows, self._rows in chunks:  # noqa: B020
+                    for self.hooks.rows, self._rows in chunks:
                         own = {name: self._select(value) for name, value in kwargs.items()}
                         output = layer.block(hidden.index_select(0, self._rows)[None], *self._select(args), **own)
                         output = output[0] if isinstance(output, tuple) else output
