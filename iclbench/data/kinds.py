@@ -57,7 +57,7 @@ class Labels(TableTask):
         super().__init__(
             examples,
             f"Targeted corruption, on {len(examples.answers):,} labelled rows in {total} classes. A prompt shows "
-            f"{self.shown} classes with as many examples each as there are shots. One example of the query's class gets "
+            f"{self.shown} classes with as many examples each as there are shots. One of the query's class gets "
             "another shown class's label; the control relabels an example of another class instead."
             + " Labels are hidden behind invented words."
             * hide,
@@ -98,8 +98,8 @@ class Mapping(TableTask):
         examples.require(shots + 2, f"{shots} shots")
         super().__init__(
             examples,
-            f"{len(examples.answers):,} rows with mostly distinct answers. The wrong example takes another row's answer, "
-            f"so there is no rule to adopt. `choice` picks among the right answer and {CANDIDATES - 1} other rows' answers.",
+            f"{len(examples.answers):,} rows with mostly distinct answers. The wrong example takes another row's, "
+            f"so there is no rule to adopt. `choice` picks among the right answer and {CANDIDATES - 1} other rows'.",
         )
 
     def episode(self, index: int, shots: int, random: Random) -> Episode:

@@ -3,9 +3,12 @@
 import runpy
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from ..errors import IclError
+from ..models.model import Model, load_model
 from ..trials.settings import Settings, preset
+from ..trials.study import Study
 from ..trials.task import Task
 from ..trials.wording import Wording
 from . import kinds
@@ -46,6 +49,13 @@ def load_tasks(settings: Settings) -> list[Task]:
     if settings.examples and not any(task.fixed_shots for task in tasks):
         raise IclError("--icl-examples needs a file of test queries too. Give it with --icl-task.")
     return tasks
+
+
+def load_study(model: Model, task: str | Path | Task, preset_name: str = "quick", **changes: Any) -> Study:
+    """A model on a task, as the benchmarks see it. `changes` are settings, such as queries=30 or mode="generate"."""
+    settings = preset(preset_name).updated(**changes)
+    judge = load_model(settings.judge) if settings.judge else None
+    return Study(model, task if isinstance(task, Task) else load_task(task, settings), settings, judge)
 
 
 def describe(path: Path) -> TaskFile:

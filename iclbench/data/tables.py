@@ -129,7 +129,11 @@ def _from_grid(path: Path, grid: list[list[str]], numbers: Sequence[int], known:
         raise IclError(f"{path} {'has only one column' if any(filled) else 'is empty'}. It needs inputs and answers.")
     usual = widths.most_common(1)[0][0]
     named = [index for index, row in enumerate(grid[:20]) if _names_in(row, known) > 1]
-    wide = [index for index, count in enumerate(filled) if count >= usual - (usual > 2 and not grid[index][0].strip())]
+    wide = [
+        index
+        for index, count in enumerate(filled)
+        if count >= usual - (usual > 2 and not "".join(grid[index][:1]).strip())
+    ]
     # Without known names, a wide row with a blank one after it is still a title, if the table goes on unbroken.
     alone = len(wide) > 2 and wide[1] > wide[0] + 1 and wide[2] == wide[1] + 1
     at = named[0] if named else wide[alone]
@@ -150,7 +154,7 @@ def _from_grid(path: Path, grid: list[list[str]], numbers: Sequence[int], known:
         for n, row in zip(numbers[start:], grid[start:], strict=True)
         if len(row) > width and "".join(row[width:]).strip()
     ]
-    rows = pd.DataFrame([row[:width] for row in grid[start:]], index=numbers[start:], dtype=object)
+    rows = pd.DataFrame([(row + [""] * width)[:width] for row in grid[start:]], index=numbers[start:], dtype=object)
     table = Table(path, rows.reindex(columns=range(width)).set_axis(names, axis=1).drop(index=long), notes)
     table.note_rows(long, "with more cells than the header; put quotes around text that holds the separator")
     table.set_aside(table.rows.eq(names).all(axis=1), "that repeat the header")

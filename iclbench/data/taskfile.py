@@ -15,14 +15,14 @@ from .tables import read_text
 class TaskFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    name: str | None = Field(None, min_length=1)
+    name: str | None = Field(default=None, min_length=1)
     base: str | None = None  # a registered task to reword
     data: Path | None = None
     examples: Path | None = None
     input: str | None = None
     output: str | list[str] = []
     kind: Kind | None = None
-    classes: int = Field(3, ge=2)
+    classes: int = Field(default=3, ge=2)
     hide_labels: bool = False
     wording: dict[str, Any] = {}
 

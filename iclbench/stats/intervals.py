@@ -112,12 +112,25 @@ def difference(changes: Any, clusters: Any = None, level: float = 0.95) -> Estim
     return replace(plain, low=max(low, -1.0), high=min(high, 1.0))
 
 
-def bootstrap(statistic: Callable[[np.ndarray], float], n: int) -> Estimate:
-    """A percentile interval, for statistics that are no mean. `statistic` takes the indices of the clusters to use."""
-    draws = np.random.default_rng(0).integers(n, size=(RESAMPLES, n))
-    values = np.array([statistic(draw) for draw in draws], dtype=float)
-    value = statistic(np.arange(n))
-    if n < 2 or not np.isfinite(values).all():
+def relative(changes: Any, baseline: Any, clusters: Any) -> Estimate:
+    """Paired changes as a share of the baseline. The interval stays open when nothing flipped."""
+    plain, absolute = ratio(changes, baseline, clusters), difference(changes, clusters)
+    if plain.low is None or plain.high is None or absolute.low is None or absolute.high is None:
+        return plain
+    base = np.mean(baseline)
+    return replace(plain, low=min(plain.low, absolute.low / base), high=max(plain.high, absolute.high / base))
+
+
+def bootstrap(statistic: Callable[..., float], *sizes: int) -> Estimate:
+    """A percentile interval, for statistics that are no mean.
+
+    `statistic` takes the indices of the clusters to use, one array for each independent sample in `sizes`.
+    """
+    random, n = np.random.default_rng(0), sum(sizes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = np.array([statistic(*(random.integers(s, size=s) for s in sizes)) for _ in range(RESAMPLES)])
+        value = statistic(*map(np.arange, sizes))
+    if min(sizes) < 2 or not np.isfinite(values).all():
         return Estimate(value, n=n)
     low, high = np.quantile(values, [0.025, 0.975])
     return Estimate(value, min(low, value), max(high, value), n)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from ..errors import NotApplicable
 from .episode import Episode
@@ -37,7 +38,14 @@ class Design:
         if len(self.order) < 6:
             raise NotApplicable(f"{self.task.name} has {len(self.order)} queries, too few to hold some out.")
         chosen = min(self.settings.head_queries, max(4, len(self.order) // 2))
-        return self.of(self.order[:chosen]), self.of(self.order[chosen : chosen + self.settings.held_out_queries])
+        first = [episode for episode in self.of(self.order[:chosen]) if episode.telling]
+        used = {episode.query for episode in first}  # a task may ask one input under several rules
+        rest = (self.of([index]) for index in self.order[chosen:])
+        fresh = (own for group in rest if (own := [e for e in group if e.telling and e.query not in used]))
+        second = [episode for group in islice(fresh, self.settings.held_out_queries) for episode in group]
+        if min(len(first), len(second)) < 2:
+            raise NotApplicable(f"{self.task.name} has too few queries that tell its rules apart to hold some out.")
+        return first, second
 
     def of(self, queries: list[int], shots: int | None = None) -> list[Episode]:
         return self.drawn([(index, rollout) for index in queries for rollout in range(self.settings.rollouts)], shots)

@@ -44,6 +44,11 @@ class Episode:
         """The wrong answer to set against the right one."""
         return self.corrupt_answer or next(text for text in self.candidates if text != self.answer)
 
+    @property
+    def telling(self) -> bool:
+        """Whether the answer shows which rule was followed. Under + and ×, `2 ? 2` doesn't."""
+        return self.corrupt_answer != self.answer
+
 
 @dataclass(frozen=True, slots=True)
 class Trial:

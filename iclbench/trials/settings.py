@@ -24,7 +24,7 @@ class Settings(BaseModel):
     examples: str | None = None
     findings: tuple[str, ...] = (*BEHAVIOUR, *MECHANISM)
     seed: NonNegativeInt = 0
-    margin: float = Field(0.2, gt=0, lt=1)
+    margin: float = Field(default=0.2, gt=0, lt=1)
 
     mode: Mode = "choice"
     layout: Literal["compact", "paper"] = "compact"
@@ -34,30 +34,43 @@ class Settings(BaseModel):
     judge: str | None = None
 
     sampling: Literal["queries", "episodes"] = "queries"
-    queries: int = Field(40, ge=2, le=1_000_000)
+    queries: int = Field(default=40, ge=2, le=1_000_000)
     task_queries: dict[str, PositiveInt] = {"operator": 120, "fake-word": 24}
     rollouts: PositiveInt = 1
-    shots: tuple[int, ...] = Field((4, 8), min_length=1)
+    shots: tuple[int, ...] = Field(default=(4, 8), min_length=1)
     more_shots_on: tuple[str, ...] | None = ("operator",)
-    side_queries: NonNegativeInt | None = 18
+    side_queries: NonNegativeInt | None = 12
 
     mechanism_tasks: PositiveInt | None = 1
     readout: Literal["answer", "rule-name"] = "answer"
-    probe_prompts: int = Field(64, ge=32)
-    head_queries: int = Field(18, ge=4)
-    held_out_queries: int = Field(8, ge=2)
+    probe_prompts: int = Field(default=48, ge=32)
+    head_queries: int = Field(default=18, ge=4)
+    held_out_queries: int = Field(default=8, ge=2)
     head_counts: tuple[PositiveInt, ...] = (5,)
     verdict_heads: PositiveInt = 5
-    random_masks: int = Field(19, ge=19)  # with fewer, beating them all is no 5% test
+    random_masks: int = Field(default=19, ge=19)  # with fewer, beating them all is no 5% test
     mask_fill: Literal["zero", "mean"] = "zero"
-    facts: NonNegativeInt | None = 6
+    facts: NonNegativeInt | None = 4
     fact_file: str | None = None
     repair_steps: PositiveInt = 40
+    repair_queries: int = Field(default=60, ge=2)
 
     @field_validator("shots", "head_counts", "findings", "more_shots_on", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+    @field_validator("task_queries", mode="before")
+    @classmethod
+    def _pairs(cls, value: Any) -> Any:
+        return dict(pair.rpartition(":")[::2] for pair in value.split(",") if pair) if isinstance(value, str) else value
+
+    @field_validator("findings")
+    @classmethod
+    def _known(cls, findings: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := set(findings) - set(FINDINGS):
+            raise IclError(f"Unknown finding {min(unknown)!r}. Choose from: {', '.join(FINDINGS)}.")
+        return findings
 
     @field_validator("shots")
     @classmethod

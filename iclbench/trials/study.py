@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..errors import NotApplicable
 from ..models.model import Model
 from ..models.requests import HeadMask
 from ..stats.intervals import Estimate, proportion
@@ -26,9 +27,10 @@ class Study:
     task: Task
     settings: Settings
     judge: Model | None = None
-    peers: Sequence[Task] = ()  # the run's other tasks
+    peers: Sequence[Task] = ()  # all the run's tasks
     records: dict[Any, Record] = field(default_factory=dict)  # every trial answered so far
     assumption: Assumption | None = None  # stands in for missing answers
+    label: str | None = None  # marks the records of a study that departs from the run's method
     planning: bool = False  # results are placeholders
 
     @cached_property
@@ -48,6 +50,8 @@ class Study:
 
     def answer_each(self, work: Sequence[tuple[Trial, HeadMask | None]]) -> pd.DataFrame:
         records = self.asker.ask(work)
+        for record in records if self.label else ():
+            record.intervention = " + ".join(filter(None, [self.label, record.intervention]))
         self.records.update((record.key, record) for record in records)
         table = frame(records)
         if self.assumption:
@@ -74,6 +78,10 @@ class Study:
         guesses.append(pd.Series([episode.answer for episode in episodes]).value_counts(normalize=True).max())
         by_rule = pd.DataFrame([{rule: text == e.answer for rule, text in e.by_rule.items()} for e in episodes])
         return float(max([*guesses, *(by_rule.eq(True).mean())]))
+
+    def require_competence(self) -> None:
+        if reason := self.incompetence():
+            raise NotApplicable(reason)
 
     def incompetence(self) -> str | None:
         """Why nothing can be said about corruption: the model doesn't do the task even when the prompt is clean."""

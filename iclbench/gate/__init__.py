@@ -1,0 +1,1 @@
+"""The release gate: did a candidate get worse than a baseline?"""

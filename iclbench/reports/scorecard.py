@@ -1,0 +1,48 @@
+"""The tables that open a report: what a wrong example costs, and how the papers' claims fared."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ..runs.results import Claim, Measurement
+
+
+def headlines(measurements: Sequence[Measurement]) -> pd.DataFrame:
+    """A row for each model and task, and a column for each measurement that a finding marked as a headline."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for found in measurements:
+        if found.headline:
+            row = rows.setdefault((found.model, found.task), {"model": found.model, "task": found.task})
+            row[found.headline] = str(found.estimate)
+    return pd.DataFrame(rows.values())
+
+
+def estimate_of(claim: Claim) -> str:
+    """The claim's first part, and whether its interval holds the paper's value."""
+    if not claim.parts:
+        return "–"
+    return str(claim.estimate) + {True: " =", False: " ≠", None: ""}[claim.parts[0].holds_paper]
+
+
+def verdict_of(claim: Claim) -> str:
+    return claim.verdict if claim.verdict == "not applicable" else f"{claim.verdict}: {estimate_of(claim)}"
+
+
+def scorecard(claims: Sequence[Claim]) -> pd.DataFrame:
+    """A row for each claim of one model, and a column for each task."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for claim in claims:
+        row = rows.setdefault(
+            (claim.finding, claim.claim), {"claim": claim.statement.rstrip("."), "paper": claim.paper}
+        )
+        row[claim.task] = verdict_of(claim)
+    return pd.DataFrame(rows.values()).fillna("")
+
+
+def claim_list(claims: Sequence[Claim]) -> pd.DataFrame:
+    """A row for each claim and task, narrow enough for a terminal."""
+    rows = [[f"{c.finding}: {c.claim}", c.task, estimate_of(c), c.paper or "–", c.verdict] for c in claims]
+    return pd.DataFrame(rows, columns=["claim", "task", "estimate [95%]", "paper", "verdict"])
+
+
+LEGEND = "Brackets hold 95% intervals. = and ≠ say whether the interval holds the paper's value, which decides nothing."

@@ -1,0 +1,1 @@
+"""What a run produces, and the folder that holds it."""
