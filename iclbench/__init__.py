@@ -6,12 +6,20 @@ Exports load on first use: pytest imports this package in every project that has
 from importlib import import_module
 from typing import Any
 
-_EXPORTS = {
-    "IclError": "errors",
-    "NotApplicable": "errors",
-    "Model": "models.model",
-    "load_model": "models.model",
+_MODULES = {
+    "errors": ["IclError", "NotApplicable"],
+    "models.model": ["Model", "load_model"],
+    "data.loading": ["load_task", "load_study"],
+    "runs.run": ["load_run"],
+    "runs.finding": ["Finding"],
+    "stats.intervals": ["Estimate", "difference", "mean", "proportion"],
+    "stats.verdicts": ["above", "below", "within"],
+    "trials.episode": ["Demo", "Episode", "Trial"],
+    "trials.study": ["Study", "accuracy", "against_clean"],
+    "trials.task": ["Task"],
+    "trials.wording": ["Wording"],
 }
+_EXPORTS = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_EXPORTS)
 
 

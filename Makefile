@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: bench test lint perf
+
+# make bench ARGS="-k adoption --icl-model=…"
+bench: .venv/installed
+	$(BIN)/pytest benchmarks -q -r N $(ARGS)
+
+test: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses=8 --dist=loadfile $(ARGS)
+
+# The wheel maps three folders into one package, so types and imports are checked on an installed copy.
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build .venv/copy
+	$(BIN)/pip install --quiet --no-deps --target .venv/copy .
+	cd .venv/copy && ../bin/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p iclbench
+	cd .venv/copy && ../bin/lint-imports --config ../../pyproject.toml --no-cache
+
+# make perf ARGS="scoring patching"
+perf: .venv/installed .venv-peers/installed
+	$(BIN)/python perf/run.py $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.venv-peers/installed: perf/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@

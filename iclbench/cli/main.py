@@ -1,0 +1,84 @@
+"""Parses the command line. Each command's module is imported only when it runs, so that help is instant."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from ..errors import IclError
+from ..plugin.options import BY_NAME, OPTIONS
+
+DEFAULT_MODEL = "the quick preset's"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="iclbench", description="What one wrong few-shot example costs a language model."
+    )
+    top.add_argument("--version", action="store_true", help="show the version")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False)
+
+    run = command("run", "run the benchmarks, and write a report")
+    run.epilog = "Anything else goes to pytest: -k adoption, -m icl_behaviour, -n 2, --junitxml=FILE."
+    for option in OPTIONS:
+        if option.value:
+            run.add_argument(option.flag, action="append", metavar=option.value, help=option.help)
+        else:
+            run.add_argument(option.flag, action="store_true", help=option.help)
+    run.add_argument("-c", "--config-file", metavar="FILE", help="the ini file to read icl_ keys from")
+
+    report = command("report", "render a run again, or set several side by side")
+    report.add_argument("runs", nargs="+", metavar="RUN")
+    report.add_argument("--table", metavar="NAME", help="print this table; `list` names them all")
+    report.add_argument("--format", choices=("markdown", "csv", "latex"), help="how to print it")
+
+    compare = command("compare", "the release gate, on two stored runs")
+    compare.add_argument("baseline", metavar="BASELINE")
+    compare.add_argument("candidate", metavar="RUN")
+    compare.add_argument("--margin", "--icl-margin", metavar="X", help=BY_NAME["margin"].help)
+    compare.add_argument("--markdown", action="store_true", help="print Markdown, as for a CI job's summary")
+
+    audit = command("audit", "rank few-shot examples by how suspect they are")
+    audit.add_argument("examples", metavar="FILE", help="a data file or a task file")
+    audit.add_argument("--calibrate", metavar="FILE", help="trusted examples of the same kind, to set the threshold on")
+    audit.add_argument("--threshold", type=float, metavar="NATS", help="flag examples with more suspicion than this")
+    audit.add_argument("--format", choices=("markdown", "csv"), help="how to print the table")
+
+    repair = command("repair", "learn head gains that resist a wrong example")
+    repair.add_argument("--task", "--icl-task", action="append", metavar="NAME_OR_FILE", help=BY_NAME["task"].help)
+    repair.add_argument("--out", default="gains.json", metavar="FILE", help="where to save the gains (%(default)s)")
+    repair.add_argument("--export", metavar="DIR", help="also save an ordinary checkpoint with the gains folded in")
+    repair.add_argument("--steps", dest="repair_steps", metavar="N", help="training steps")
+    repair.add_argument("--shots", "--icl-shots", metavar="N", help="demonstrations in a prompt")
+    repair.add_argument("--seed", "--icl-seed", metavar="N", help=BY_NAME["seed"].help)
+    for own in (audit, repair):
+        own.add_argument("--model", "--icl-model", metavar="SPEC", help=f"as for run; by default {DEFAULT_MODEL}")
+
+    cache = command("cache", "show the cache's size, or clear it")
+    cache.add_argument("--clear", action="store_true", help="delete every cached result")
+    cache.add_argument("--dir", "--icl-cache", metavar="DIR", help="a cache other than the default")
+    return top
+
+
+def main(words: list[str] | None = None) -> int:
+    top = parser()
+    arguments, rest = top.parse_known_args(words)
+    if arguments.version:
+        print("iclbench", import_module("importlib.metadata").version("iclbench"))
+        return 0
+    if not arguments.command or (rest and arguments.command != "run"):
+        top.error(f"unrecognized arguments: {' '.join(rest)}" if rest else "name a command, such as run")
+    arguments.rest = rest
+    try:
+        return import_module(f".{arguments.command}", __package__).main(arguments) or 0
+    except IclError as error:
+        print(f"iclbench: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `iclbench report RUN --table claims | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
