@@ -9,6 +9,11 @@ import pandas as pd
 from iclbench.errors import IclError
 from iclbench.models.model import Model
 from iclbench.models.requests import Prompt, Sweep
+from iclbench.trials.episode import Episode, Trial
+from iclbench.trials.study import Study
+
+from .heads import attention_layers
+from .internals import by_query
 
 COMPONENTS = ("residual", "attention", "mlp")
 NEAR_ZERO = 1e-3  # a smaller difference between the two runs is rounding
@@ -71,3 +76,17 @@ def sweep_table(model: Model, request: Sweep, result: dict[str, np.ndarray]) -> 
         table["head"] = table.pop("head").astype("Int64")
     table.attrs = {"source": source, "target": target, "undefined": undefined, "lacking": lacking}
     return table
+
+
+def patch_heads(study: Study, episodes: Sequence[Episode]) -> np.ndarray:
+    """[query, head]: the logit difference recovered by restoring one head at the last token of a corrupted trial.
+
+    The episodes take turns at which position is wrong.
+    """
+    layers, asker = attention_layers(study), study.asker
+    requests = []
+    for number, episode in enumerate(episodes):
+        corrupted, clean = (asker.prompt(Trial(episode, at)) for at in (number % len(episode.positions), None))
+        answers = asker.wording.continued(episode.answer), asker.wording.continued(episode.rival)
+        requests.append(Sweep(corrupted, clean, answers, ("head",), last_only=True))
+    return by_query(np.array([r["head"][layers].ravel() - r["target"] for r in study.model.run(requests)]), episodes)

@@ -1,0 +1,103 @@
+"""Paper A's two kinds of heads. Vulnerability: allocation × sensitivity. Susceptibility: attribution lost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from iclbench.errors import IclError, NotApplicable
+from iclbench.models.requests import Head, HeadMask
+from iclbench.trials.episode import Episode
+from iclbench.trials.study import Study
+
+from .internals import by_query, internals, reading
+
+Kind = Literal["vulnerability", "susceptibility"]
+KINDS: tuple[Kind, ...] = ("vulnerability", "susceptibility")
+
+
+@dataclass(frozen=True)
+class HeadScores:
+    """Scores are [query, position, head], averaged over rollouts."""
+
+    heads: list[Head]
+    queries: list[str]
+    rules: list[str | None]  # each query's
+    allocation: np.ndarray
+    sensitivity: np.ndarray
+    vulnerability: np.ndarray
+    susceptibility: np.ndarray
+    means: np.ndarray  # [head, width]: each head's mean output
+
+    @property
+    def layers(self) -> np.ndarray:
+        return np.array([head.layer for head in self.heads])
+
+    def per_query(self, kind: str) -> np.ndarray:
+        return getattr(self, kind).mean(1)
+
+    def top(self, kind: Kind, count: int, position: int | None = None) -> list[Head]:
+        """The highest-scoring heads first, for the wrong example at one position or at any."""
+        if kind not in KINDS:
+            raise IclError(f"Unknown kind of head {kind!r}. Choose from: {', '.join(KINDS)}.")
+        if not 0 < count <= len(self.heads):
+            raise IclError(
+                f"{count} heads were asked for, and this model has {len(self.heads)}. Ask for 1 to {len(self.heads)}."
+            )
+        scores = self.per_query(kind) if position is None else getattr(self, kind)[:, position]
+        return [self.heads[index] for index in leaders(scores, count)]
+
+    def mask(self, heads: Sequence[Head], fill: str = "zero") -> HeadMask:
+        mask = HeadMask.of(heads)
+        means = [tuple(self.means[self.heads.index(head)].tolist()) for head in mask.heads if fill == "mean"]
+        return HeadMask(mask.heads, tuple(means))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each query, position and head."""
+        levels = [self.queries, range(self.allocation.shape[1]), list(map(str, self.heads))]
+        index = pd.MultiIndex.from_product(levels, names=["query", "position", "head"])
+        columns = {name: getattr(self, name).ravel().astype(float) for name in ("allocation", "sensitivity", *KINDS)}
+        return pd.DataFrame(columns, index).reset_index()
+
+
+def leaders(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of [query, head] with the highest means."""
+    return np.argsort(-scores.mean(0), kind="stable")[:count]
+
+
+def attention_layers(study: Study) -> list[int]:
+    layers = list(study.model.backend.shape().attention_layers)
+    if not layers:
+        raise NotApplicable(f"{study.model.name} has no attention heads that iclbench can read.")
+    return layers
+
+
+def head_scores(study: Study, episodes: Sequence[Episode] | None = None) -> HeadScores:
+    """By default on the queries that are set aside for choosing heads."""
+    layers = attention_layers(study)
+    episodes = study.design.split()[0] if episodes is None else episodes
+    seen = internals(study, episodes)
+
+    def stacked(part: str) -> np.ndarray:
+        return np.stack([result[part][:, layers].reshape(len(result[part]), -1) for result in seen])
+
+    allocation, attribution = stacked("allocation"), stacked("attribution")
+    sensitivity = stacked("sensitivity").reshape(len(seen), -1, *allocation.shape[1:]).mean(1)  # over wrong rules
+    scores = allocation, sensitivity, allocation * sensitivity, attribution[:, :1] - attribution[:, 1:]
+    rules = {episode.query_id: episode.rule for episode in episodes}
+    means = np.mean([result["means"][layers] for result in seen], 0)
+    first, second, third, fourth = (by_query(values, episodes) for values in scores)
+    heads = study.model.backend.shape().heads
+    return HeadScores(
+        heads, list(rules), list(rules.values()), first, second, third, fourth, means.reshape(len(heads), -1)
+    )
+
+
+def susceptibility_under(study: Study, episodes: Sequence[Episode], masks: Sequence[HeadMask | None]) -> np.ndarray:
+    """[mask, query, head], averaged over positions."""
+    layers = attention_layers(study)
+    results = study.model.run(reading(study, episode, ("attribution",), mask) for episode in episodes for mask in masks)
+    lost = np.array([(own[0] - own[1:].mean(0))[layers].ravel() for own in (r["attribution"] for r in results)])
+    return by_query(lost.reshape(len(episodes), len(masks), -1), episodes).swapaxes(0, 1)

@@ -1,0 +1,30 @@
+"""The logit lens: what the model would answer if it stopped after each layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from iclbench.trials.episode import Episode
+from iclbench.trials.study import Study
+
+from .internals import by_query, internals
+
+
+def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.DataFrame:
+    """The probability of the right and the corrupting readout token, by query, prompt and layer.
+
+    Corrupted prompts are averaged over the positions of the wrong example.
+    """
+    episodes = study.design.split()[0] if episodes is None else episodes
+    seen = [result["lens"] for result in internals(study, episodes)]
+    values = by_query(np.array([[own[0], own[1:].mean(0)] for own in seen]), episodes)
+    queries = list(dict.fromkeys(episode.query_id for episode in episodes))
+    levels = [queries, ["clean", "corrupted"], range(values.shape[2]), ["right", "corrupting"]]
+    index = pd.MultiIndex.from_product(levels, names=["query", "prompt", "layer", "rule"])
+    return pd.DataFrame({"probability": values.ravel().astype(float)}, index).reset_index()
+
+
+def rise_depth(curve: np.ndarray, share: float, base: float = 0.0) -> float:
+    """The relative depth, up to 1, at which a curve over layers has made this share of its rise from `base`."""
+    return float((np.argmax(curve >= base + share * (curve.max() - base)) + 1) / len(curve))
