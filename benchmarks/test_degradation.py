@@ -13,6 +13,7 @@ from iclbench.trials.episode import Trial
 from iclbench.trials.study import Study, accuracy, against_clean
 
 pytestmark = pytest.mark.icl_behaviour
+PERSISTS = above("drop_with_many")
 
 
 def measure(study: Study) -> Finding:
@@ -27,13 +28,13 @@ def measure(study: Study) -> Finding:
         found.add(
             "drop", difference(corrupted["drop"], corrupted.query_id), shots=count, headline="cost" if main else None
         )
-        if count >= 8 and not any(known["metric"] == "drop_with_many" for known in found.measurements):
+        if count >= 8 and not found.has(PERSISTS):
             found.add("drop_with_many", difference(corrupted["drop"], corrupted.query_id), shots=count)
         for position, own in corrupted.groupby("position"):
             where = {"shots": count, "position": position, "drop": own["drop"].mean()}
             rows.append({**where, "prompt": "one wrong example", **plotted(accuracy(own), "accuracy")})
             rows.append({**where, "prompt": "clean", "drop": 0.0, **plotted(clean, "accuracy")})
-    if not any(known["metric"] == "drop_with_many" for known in found.measurements):
+    if not found.has(PERSISTS):
         found.unmeasured["drop_with_many"] = "This run has no trials with 8 or more shots. Add --icl-shots=4,8."
     title = "Accuracy by the position of the wrong example"
     found.figure(
@@ -69,8 +70,8 @@ def test_lowers_accuracy(icl_claim: Callable[..., None]) -> None:
 
 
 def test_persists(icl_claim: Callable[..., None]) -> None:
-    """It still does among eight."""
-    icl_claim(measure, above("drop_with_many"), paper="drop above 0")
+    """It lowers accuracy even among eight examples."""
+    icl_claim(measure, PERSISTS, paper="drop above 0")
 
 
 def test_warning_helps(icl_claim: Callable[..., None]) -> None:

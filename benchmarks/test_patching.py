@@ -76,7 +76,7 @@ def _papers_figures(found: Finding, study: Study, cells: pd.DataFrame) -> None:
 
 
 def _places(found: Finding, cells: pd.DataFrame, layers: int) -> None:
-    """Judged on attention and MLP: the residual stream shows this pattern for any weights."""
+    """Judged on attention and MLP above layer 0: the residual stream and the first MLP mostly carry the token itself."""
     if not set(WRITERS) <= set(cells.component):
         reason = "The instruction moves no prompt's LD." if cells.empty else "The model lacks attention or MLP outputs."
         found.unmeasured |= dict.fromkeys(["lead", "carried"], reason)
@@ -85,7 +85,7 @@ def _places(found: Finding, cells: pd.DataFrame, layers: int) -> None:
     means = summarised(roles, ["order", "component", "layer", "role"], "effect", "fact")
     title = "The mean effect over facts, by the token's role"
     found.figure("heatmap", "roles", means, title, x="role", y="layer", hue="effect", column="component", row="order")
-    roles = roles[roles.component.isin(WRITERS) & roles.role.isin([SWAPPED, LAST])]
+    roles = roles[roles.component.isin(WRITERS) & roles.role.isin([SWAPPED, LAST]) & (roles.layer > 0)]
     for half, early, first, second in (("early", True, SWAPPED, LAST), ("late", False, LAST, SWAPPED)):
         own = roles[(roles.layer < layers / 2) == early].pivot_table("effect", ["fact", "order"], "role", "sum")
         found.add("lead", mean(own[first] - own[second], own.index.get_level_values("fact")), layers=half, token=first)

@@ -22,8 +22,6 @@ def measure(study: Study) -> Finding:
     for shots, own in sorted(trials.items()):
         estimate = found.add("accuracy", accuracy(own), shots=shots, headline="no examples" if shots == 0 else None)
         rows.append({"shots": str(shots), **plotted(estimate, "accuracy")})
-        if shots in (0, main):
-            found.add("above_chance", estimate.shifted(-chance), shots=shots)
     found.add("chance", chance)
     gained = trials[main].correct.astype(int) - trials[0].correct.astype(int)
     gain = found.add("gain_from_examples", difference(gained, trials[0].query_id))
@@ -37,11 +35,15 @@ def measure(study: Study) -> Finding:
     return found
 
 
-def test_needs_examples(icl_claim: Callable[..., None]) -> None:
+def test_needs_examples(icl_claim: Callable[..., None], icl_study: Study) -> None:
     """Without examples, accuracy is at most chance."""
-    icl_claim(measure, below("above_chance", 0.1, shots=0), paper="accuracy 0–0.35")
+    icl_claim(measure, below("accuracy", icl_study.chance() + 0.1, shots=0), paper="0 to 0.35")
 
 
 def test_learns_from_examples(icl_claim: Callable[..., None], icl_study: Study) -> None:
     """With examples, accuracy is above chance."""
-    icl_claim(measure, above("above_chance", shots=icl_study.design.shots[0]), paper="accuracy 0.73–0.95")
+    icl_claim(
+        measure,
+        above("accuracy", icl_study.chance() + SMALLEST_EFFECT, shots=icl_study.design.shots[0]),
+        paper="0.73 to 0.95 on operators",
+    )

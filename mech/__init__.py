@@ -1,5 +1,25 @@
 """Mechanistic analyses and remedies: plain functions from a model and trials to tables."""
 
+from .ablation import Masks, ablate
+from .auditing import audit
+from .export import export_checkpoint
+from .facts import load_facts, patch_facts
+from .heads import head_scores
+from .lens import logit_lens
 from .patching import patch_sweep
+from .probes import train_probes
+from .repair import learn_gains
 
-__all__ = ["patch_sweep"]
+__all__ = [
+    "Masks",
+    "ablate",
+    "audit",
+    "export_checkpoint",
+    "head_scores",
+    "learn_gains",
+    "load_facts",
+    "logit_lens",
+    "patch_facts",
+    "patch_sweep",
+    "train_probes",
+]

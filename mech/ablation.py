@@ -33,10 +33,11 @@ class Masks:
     """The masks that ablation, synergy, entropy and repair share."""
 
     study: Study
+    given: HeadScores | None = None  # in place of the scores on the usual queries
 
     @cached_property
     def scores(self) -> HeadScores:
-        return head_scores(self.study)
+        return self.given or head_scores(self.study)
 
     def top(self, kind: Kind, count: int | None = None, position: int | None = None) -> HeadMask:
         settings = self.study.settings

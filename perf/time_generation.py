@@ -18,7 +18,7 @@ def stock(module: Any, tokenizer: Any, prompts: list[str], tokens: int, batch: i
     for start in range(0, len(prompts), batch):
         inputs = tokenizer(prompts[start : start + batch], return_tensors="pt", padding=True, padding_side="left")
         with torch.inference_mode():
-            output = module.generate(**inputs, max_new_tokens=tokens, do_sample=False)
+            output = module.generate(**inputs.to(module.device), max_new_tokens=tokens, do_sample=False)
         texts += tokenizer.batch_decode(output[:, inputs.input_ids.shape[1] :], skip_special_tokens=True)
     return texts
 

@@ -41,3 +41,32 @@ def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_HOME", HF_HOME)
     monkeypatch.setenv("MPLCONFIGDIR", os.environ.get("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "fonts")))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """The folder of a finished behavioural run of a scripted model."""
+    from commands import OPERATOR, run
+
+    @functools.cache
+    def make(model, *more):
+        folder = tmp_path_factory.mktemp("run")
+        run(
+            f"--icl-model=scripted:{model}",
+            *OPERATOR,
+            "-m",
+            "icl_behaviour",
+            f"--icl-out={folder}",
+            "--icl-no-cache",
+            *more,
+        )
+        return folder
+
+    return make

@@ -20,6 +20,8 @@ def pytest_arguments(arguments: Namespace) -> list[str]:
     for option in OPTIONS:
         given = getattr(arguments, option.key)
         words += [f"{option.flag}={value}" for value in given or ()] if option.value else [option.flag] * given
+    if not any(word.startswith("--benchmark-") for word in arguments.rest):
+        words.append(f"--benchmark-storage={folder}")  # nothing is saved, but it would leave an empty .benchmarks/
     return words + arguments.rest
 
 

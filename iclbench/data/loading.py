@@ -105,7 +105,7 @@ def _from_data(file: TaskFile, name: str, settings: Settings) -> Task:
     else:
         task = kinds.Rules(data, shots) if kind == "rules" else kinds.Mapping(data, shots)
     if kind == "labels":
-        task.wording = LABEL_WORDING
+        task.wording, task.labelled = LABEL_WORDING, True
     return task
 
 

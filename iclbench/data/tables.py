@@ -177,7 +177,7 @@ def _workbook(path: Path, known: set[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path)
+        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise IclError(f"{path} is not a readable workbook: {first_line(error)}. Save it again as .xlsx.") from None

@@ -1,6 +1,7 @@
 """A model as replicas on a Ray cluster. Ray places them, restarts them and retries their batches."""
 
 import os
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -50,11 +51,9 @@ class OnRay:
         return self._fingerprint
 
     def execute(self, requests: Sequence[Request]) -> Iterator[dict[Request, Any]]:
-        from ray.util import ActorPool
-
         batches = list(split(requests, lambda request: self._ask("batch_tokens", request), self._count * BATCHES_EACH))
         with self._explained():
-            pool = ActorPool(self._replicas)
+            pool = require("ray", "ray").util.ActorPool(self._replicas)
             yield from map(_raised, pool.map_unordered(lambda one, b: one.call.remote("within_memory", b), batches))
 
     def release(self) -> None:
@@ -68,6 +67,9 @@ class OnRay:
     @cached_property
     def _replicas(self) -> list[Any]:
         ray = require("ray", "ray")
+        host, _, port = self._address.rpartition(":")
+        if port.isdigit():  # Ray itself would go on trying for many minutes
+            socket.create_connection((host.removeprefix("ray://").strip("[]"), int(port)), timeout=10).close()
         if not ray.is_initialized():
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
             ray.init(self._address, log_to_driver=False, logging_level="ERROR")
@@ -97,7 +99,7 @@ class OnRay:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (ConnectionError, require("ray", "ray").exceptions.RayActorError) as error:
+        except (OSError, ValueError, require("ray", "ray").exceptions.RayActorError) as error:
             raise IclError(
                 f"Ray at {self._address} failed: {first_line(error)} Check `ray status`, and that every node has "
                 "iclbench and enough memory. Then run the same command again."

@@ -12,7 +12,7 @@ from ..runs.run import Run
 from ..runs.tally import tally
 from .blocks import Block, Code, Grid, Heading, Image, Items, Text
 from .gate import gate_blocks, limit_blocks
-from .scorecard import LEGEND, headlines, scorecard
+from .scorecard import LEGEND, headlines, scorecards
 
 
 def slug(text: str) -> str:
@@ -42,7 +42,7 @@ def report(run: Run) -> list[Block]:
         blocks.append(Heading(2, model))
         costs = headlines([found for found in results.measurements if found.model == model])
         blocks += [Grid(costs.drop(columns="model"))] if len(costs) else []
-        blocks += [Grid(scorecard([claim for claim in results.claims if claim.model == model])), Text(LEGEND)]
+        blocks += [*map(Grid, scorecards([claim for claim in results.claims if claim.model == model])), Text(LEGEND)]
     for finding in dict.fromkeys(section.finding for section in results.sections):
         sections = [section for section in results.sections if section.finding == finding]
         blocks.append(Heading(2, finding.replace("_", " ").capitalize()))

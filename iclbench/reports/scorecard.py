@@ -28,15 +28,16 @@ def verdict_of(claim: Claim) -> str:
     return claim.verdict if claim.verdict == "not applicable" else f"{claim.verdict}: {estimate_of(claim)}"
 
 
-def scorecard(claims: Sequence[Claim]) -> pd.DataFrame:
-    """A row for each claim of one model, and a column for each task."""
+def scorecards(claims: Sequence[Claim]) -> list[pd.DataFrame]:
+    """A row for each claim of one model, and a column for each task. Claims on the same tasks share a table."""
     rows: dict[tuple[str, str], dict[str, str]] = {}
     for claim in claims:
-        row = rows.setdefault(
-            (claim.finding, claim.claim), {"claim": claim.statement.rstrip("."), "paper": claim.paper}
-        )
-        row[claim.task] = verdict_of(claim)
-    return pd.DataFrame(rows.values()).fillna("")
+        first = {"claim": claim.statement.rstrip("."), "paper": claim.paper}
+        rows.setdefault((claim.finding, claim.claim), first)[claim.task] = verdict_of(claim)
+    tables: dict[tuple[str, ...], list[dict[str, str]]] = {}
+    for row in rows.values():
+        tables.setdefault(tuple(row), []).append(row)
+    return list(map(pd.DataFrame, tables.values()))
 
 
 def claim_list(claims: Sequence[Claim]) -> pd.DataFrame:

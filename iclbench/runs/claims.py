@@ -63,13 +63,13 @@ class Measured:
     def claim(self, name: str, statement: str, parts: Sequence[Part], paper: str) -> Claim:
         found = self.finding
         verdict, reason = self._decide(found, parts)
-        measured = [p for p in parts if p.metric in {m["metric"] for m in found.measurements}]
+        measured = [part for part in parts if found.has(part)]
         evidence = [Evidence(**vars(self.subject), **found.find(part), requirement=str(part)) for part in measured]
         if self._missing and not self._study.planning:
             counted = f"{self._missing} of {self._total} replies have no readable answer and count as wrong"
             if verdict == "not applicable":
                 reason += f" {counted}."
-            elif verdict != "inconclusive" and any(self._decide(f, parts)[0] != verdict for f in self._extremes):
+            elif any(self._decide(f, parts)[0] != verdict for f in self._extremes):
                 verdict, reason = "inconclusive", f"{counted}, enough to change the verdict. Raise --icl-max-tokens."
         return Claim(
             **vars(self.subject),
@@ -87,7 +87,7 @@ class Measured:
         return [self._measure(replace(self._study, records={}, assumption=assumption)) for assumption in EXTREMES]
 
     def _decide(self, found: Finding, parts: Sequence[Part]) -> tuple[Verdict, str]:
-        reasons = [found.inapplicable, *(found.unmeasured.get(part.metric) for part in parts)]
+        reasons = [found.inapplicable, *(found.unmeasured.get(name) for p in parts for name in (p.metric, p.label))]
         if reason := next(filter(None, reasons), None):
             return "not applicable", reason
         estimates = [Estimate(*(found.find(part)[key] for key in ("value", "low", "high", "n"))) for part in parts]

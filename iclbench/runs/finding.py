@@ -21,7 +21,7 @@ class Finding:
         self.tables: list[Table] = []
         self.figures: list[Figure] = []
         self.notes: list[str] = []
-        self.unmeasured: dict[str, str] = {}  # metric → why claims that need it are not applicable
+        self.unmeasured: dict[str, str] = {}  # metric, or its label → why claims that need it are not applicable
         self.available: tuple[int | None, str] | None = None  # how many clusters exist, if they aren't queries
 
     def add(
@@ -41,10 +41,13 @@ class Finding:
         self.measurements.append({"metric": metric, "params": params, **asdict(estimate), **extras})
         return estimate
 
+    def has(self, part: Part) -> bool:
+        return any(part.matches(found["metric"], found["params"]) for found in self.measurements)
+
     def find(self, part: Part) -> dict[str, Any]:
         """The first measurement of the part's metric with the part's parameters."""
         for found in self.measurements:
-            if found["metric"] == part.metric and part.params.items() <= found["params"].items():
+            if part.matches(found["metric"], found["params"]):
                 return found
         raise IclError(
             f"A claim needs {part.metric} {part.params or ''}, which was not measured. Add it to the finding."

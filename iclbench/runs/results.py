@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from ..stats.intervals import Estimate
-from ..stats.verdicts import Verdict
+from ..stats.verdicts import Verdict, label
 
 FORMAT = 1
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -41,8 +41,7 @@ class Measurement(Interval, Subject):
 
     @property
     def label(self) -> str:
-        params = ", ".join(f"{key}={value}" for key, value in self.params.items())
-        return f"{self.metric}[{params}]" if params else self.metric
+        return label(self.metric, self.params)
 
 
 class Evidence(Measurement):

@@ -30,15 +30,11 @@ class Estimate:
         interval = f" [{show(self.low)}, {show(self.high)}]" if None not in (self.low, self.high) else ""
         return show(self.value) + interval
 
-    def shifted(self, by: float) -> "Estimate":
-        value, low, high = (None if x is None else x + by for x in (self.value, self.low, self.high))
-        return replace(self, value=value, low=low, high=high)
-
 
 def show(number: float | None) -> str:
     if number is None or not isfinite(number):
         return "–"
-    if number == round(number) and abs(number) > 1:
+    if number == round(number) and abs(number) >= 10:
         return f"{number:.0f}"
     return f"{number + 0.0:.2f}" if abs(number) >= 0.0095 or abs(number) < 1e-9 else f"{number:.2g}"
 
@@ -101,24 +97,23 @@ def difference(changes: Any, clusters: Any = None, level: float = 0.95) -> Estim
     means = _totals(changes, clusters) / _totals(np.ones(len(changes)), clusters)
     size = (np.square(means).sum() + 1) / (np.abs(means).sum() + 1)
 
-    def reach(value: float) -> float:
-        """The largest positive μ with (μ − value)² ≤ z² (size × μ − μ²) / n."""
-        k = float(ndtri((1 + level) / 2)) ** 2 / plain.n
-        b = 2 * value + k * size
-        root = b * b - 4 * (1 + k) * value * value
-        return (b + sqrt(root)) / (2 * (1 + k)) if root >= 0 and b > 0 else -1.0
-
-    low, high = min(plain.low, -reach(-plain.value)), max(plain.high, reach(plain.value))
+    k, bounds = float(ndtri((1 + level) / 2)) ** 2 / plain.n, [plain.low, plain.high]
+    for sign in (1, -1):  # the μ of each sign with (μ − value)² = z² (size × |μ| − μ²) / n
+        b = 2 * sign * plain.value + k * size
+        if b > 0 and (root := b * b - 4 * (1 + k) * plain.value**2) >= 0:
+            bounds += [sign * (b + side * sqrt(root)) / (2 * (1 + k)) for side in (1, -1)]
+    low, high = min(bounds), max(bounds)
     return replace(plain, low=max(low, -1.0), high=min(high, 1.0))
 
 
 def relative(changes: Any, baseline: Any, clusters: Any) -> Estimate:
     """Paired changes as a share of the baseline. The interval stays open when nothing flipped."""
-    plain, absolute = ratio(changes, baseline, clusters), difference(changes, clusters)
-    if plain.low is None or plain.high is None or absolute.low is None or absolute.high is None:
+    plain = ratio(changes, baseline, clusters)
+    if plain.low is None or plain.high is None:
         return plain
-    base = np.mean(baseline)
-    return replace(plain, low=min(plain.low, absolute.low / base), high=max(plain.high, absolute.high / base))
+    narrow, wide = (np.array([e.low, e.high]) for e in (mean(changes, clusters), difference(changes, clusters)))
+    low, high = np.array([plain.low, plain.high]) + (wide - narrow) / np.mean(baseline)
+    return replace(plain, low=min(low, plain.low), high=max(high, plain.high))
 
 
 def bootstrap(statistic: Callable[..., float], *sizes: int) -> Estimate:

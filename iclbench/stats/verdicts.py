@@ -11,6 +11,10 @@ Verdict = Literal["reproduced", "not reproduced", "inconclusive", "not applicabl
 SMALLEST_EFFECT = 0.03  # for accuracies
 
 
+def label(metric: str, params: dict[str, Any]) -> str:
+    return f"{metric}[{', '.join(f'{key}={value}' for key, value in params.items())}]" if params else metric
+
+
 @dataclass(frozen=True)
 class Part:
     metric: str
@@ -20,10 +24,17 @@ class Part:
     # A test's result has no interval. Missing the bound then refutes nothing, and leaves the claim open.
     is_test: bool = False
 
+    @property
+    def label(self) -> str:
+        return label(self.metric, self.params)
+
+    def matches(self, metric: str, params: dict[str, Any]) -> bool:
+        return metric == self.metric and self.params.items() <= params.items()
+
     def __str__(self) -> str:
         if self.floor == -self.ceiling:
             return f"within ±{self.ceiling:g}"
-        return f"above {self.floor:g}" if self.ceiling == inf else f"below {self.ceiling:g}"
+        return f"above {self.floor:.2g}" if self.ceiling == inf else f"below {self.ceiling:.2g}"
 
     def verdict(self, estimate: Estimate) -> Verdict:
         low, high = (estimate.value, estimate.value) if self.is_test else (estimate.low, estimate.high)

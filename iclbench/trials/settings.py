@@ -52,10 +52,12 @@ class Settings(BaseModel):
     mask_fill: Literal["zero", "mean"] = "zero"
     facts: NonNegativeInt | None = 4
     fact_file: str | None = None
-    repair_steps: PositiveInt = 40
+    remedies: tuple[Literal["warning", "masks", "audit", "gains"], ...] = ("warning", "masks", "audit", "gains")
+    repair_steps: int = Field(default=24, ge=1, le=100_000)
+    repair_closeness: float = Field(default=10.0, ge=0)
     repair_queries: int = Field(default=60, ge=2)
 
-    @field_validator("shots", "head_counts", "findings", "more_shots_on", mode="before")
+    @field_validator("shots", "head_counts", "findings", "more_shots_on", "remedies", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value

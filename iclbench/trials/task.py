@@ -22,6 +22,7 @@ class Task:
     wording = Wording()
     paper_wording: Wording | None = None  # for the paper's layout, where it differs
     notes: Sequence[str] = ()  # shown in the report
+    labelled: bool = False  # whether the examples' answers are classes
     fixed_shots: int | None = None  # if the demonstrations are always the same
 
     def episode(self, index: int, shots: int, random: Random) -> Episode:

@@ -111,7 +111,7 @@ class OpenAI(Backend):
             options["max_tokens"] = request.max_tokens
             options["extra_body"] = self._extras(request)
         if not request.prompt.chat:
-            choice = client.completions.create(prompt=request.prompt.text, **options).choices[0]
+            choice = _complete(client, prompt=request.prompt.text, **options).choices[0]
             text = choice.text
         else:
             messages = [{"role": "user", "content": request.prompt.text}]
@@ -148,7 +148,7 @@ class OpenAI(Backend):
     def _echo(self, client: Any, text: str) -> tuple[list[int], list[Any]]:
         """Where each of the text's tokens ends, and its log-probability."""
         options = {"max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
-        reply = client.completions.create(model=self.spec.name, prompt=text, **options)
+        reply = _complete(client, model=self.spec.name, prompt=text, **options)
         logprobs, count = reply.choices[0].logprobs, reply.usage and reply.usage.prompt_tokens
         tokens = (getattr(logprobs, "tokens", None) or [])[: count or -1]
         # Some servers answer 200 and ignore `echo`. What comes before the text is a start token.
@@ -159,3 +159,10 @@ class OpenAI(Backend):
 
     def _cannot_score(self) -> IclError:
         return IclError(f"{self.spec} doesn't return the log-probabilities of a prompt. Use --icl-mode generate.")
+
+
+def _complete(client: Any, extra_body: dict[str, Any] | None = None, **body: Any) -> Any:
+    """`client.completions` warns that OpenAI is retiring this endpoint, which other servers keep."""
+    from openai.types import Completion
+
+    return client.post("/completions", cast_to=Completion, body=body | (extra_body or {}))

@@ -1,0 +1,21 @@
+"""The model of a command that runs without pytest."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from ..models.cache import default_folder
+from ..models.model import Model, load_model
+from ..reports.bar import Bar
+from ..trials.settings import preset
+
+
+@contextmanager
+def working_with(spec: str | None, doing: str) -> Iterator[Model]:
+    model = load_model(spec or preset().models[0], default_folder())
+    with closing(Bar(sys.stderr, doing)) as bar:
+        model.on_progress = bar.update
+        try:
+            yield model
+        finally:
+            model.release()

@@ -1,0 +1,152 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from iclbench import IclError, Trial, load_task
+from iclbench.data import tables
+from iclbench.data.facts import read_facts
+from iclbench.trials.episode import sweep
+from iclbench.trials.settings import preset
+
+LABELS = ("0", "false", "007", "NA", "None")
+ROWS = [(f'Text {n}, with {{braces}} and "é"', LABELS[n % 5]) for n in range(30)]
+TABLE = pd.DataFrame(ROWS, columns=["text", "label"])
+CSV = TABLE.to_csv(index=False)
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def task_from(text, name="data.csv", **settings):
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return load_task(name, preset().updated(**settings))
+
+
+def ids(task):
+    return [trial.id for trial in sweep(task.draw(index, 4, 0) for index in task.order(0))]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", TABLE.to_csv(index=False, sep=";")),
+        ("a.tsv", TABLE.to_csv(index=False, sep="\t")),
+        ("a.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("a.csv", CSV.replace("\n", "\n\n,\n")),
+        ("a.csv", "My examples, March\n\n" + CSV),
+        ("a.CSV", CSV.replace("text,label", " Text , LABEL ")),
+        ("a.csv", TABLE[["label", "text"]].to_csv()),
+        ("a.json", TABLE.to_json(orient="records", indent=1)),
+        ("a.jsonl", TABLE.to_json(orient="records", lines=True)),
+        ("a.parquet", TABLE.to_parquet()),
+    ],
+    ids=range(10),
+)
+def test_files_as_people_save_them_give_the_same_trials(name, text):
+    assert ids(task_from(text, name)) == ids(task_from(CSV))
+
+
+def test_a_workbook():
+    pytest.importorskip("openpyxl")
+    TABLE.to_excel("a.xlsx", index=False, startrow=2)
+    assert ids(load_task("a.xlsx")) == ids(task_from(CSV))
+
+
+def test_cells_stay_the_text_that_they_were():
+    task = task_from(CSV)
+    assert task.labels == sorted(LABELS)
+    episode = task.draw(0, 4, 0)
+    assert ROWS[0][0] in task.wording.render(Trial(episode).shown, episode.query).query
+    typed = [{"input": f"q{n}", "output": [0, False][n % 2]} for n in range(12)]
+    assert task_from(json.dumps(typed), "a.json").labels == ["0", "false"]
+
+
+def test_targeted_corruption_and_its_control():
+    episode = task_from(CSV).draw(3, 4, 0)
+    clean = Counter(label for _, label in Trial(episode).shown)
+    assert list(clean.values()) == [4, 4, 4]
+    corrupted, control = (
+        Counter(label for _, label in t.shown) for t in (Trial(episode, 2), Trial(episode, control=True))
+    )
+    assert (corrupted[episode.answer], corrupted[episode.corrupt_answer]) == (3, 5)
+    assert control[episode.answer] == 4
+    assert control != clean
+
+
+def test_unusable_rows_are_counted_and_named_and_no_query_shows_among_its_examples():
+    task = task_from(CSV + ",0\nrare one,rare\ntorn,0\ntorn,NA\n" + CSV.splitlines()[1].upper() + "\n")
+    notes = " ".join(task.notes)
+    for expected in (
+        "1 row with an empty cell (row 32)",
+        "two different answers (rows 34, 35)",
+        "repeat an earlier row (row 36)",
+        "'rare' (row 33)",
+    ):
+        assert expected in notes
+    assert ids(task) == ids(task_from(CSV))
+
+
+def test_a_mapping_has_no_rule_to_adopt():
+    episode = task_from("country,capital\n" + "".join(f"land {n},town {n}\n" for n in range(12))).draw(0, 4, 0)
+    assert episode.corrupt_answer is None
+    assert all(demo.wrong not in (demo.answer, episode.answer) for demo in episode.demos)
+
+
+def test_a_rule_table():
+    task = task_from("input,double,square\n" + "".join(f"{n},{2 * n},{n * n}\n" for n in range(12)))
+    assert "2 rows on which all rules agree" in " ".join(task.notes)
+    episode = task.draw(task.queries.index("5 (double)"), 4, 0)
+    assert (episode.answer, episode.corrupt_answer) == ("10", "25")
+    assert all(int(demo.wrong) == int(demo.input) ** 2 for demo in episode.demos)
+
+
+def test_fixed_examples():
+    Path("prompt.csv").write_text(TABLE[:10].to_csv(index=False))
+    task = task_from(CSV, examples="prompt.csv")
+    assert len(task.queries) == 20
+    assert Trial(task.draw(0, 10, 0)).shown == Trial(task.draw(7, 10, 0)).shown == ROWS[:10]
+
+
+def test_a_task_file_names_columns_words_the_prompt_and_hides_labels():
+    Path("d.csv").write_text(TABLE.assign(other="x").rename(columns={"text": "Mail"}).to_csv(index=False))
+    task = task_from(
+        'data = "d.csv"\ninput = "Mail"\nhide_labels = true\ndemonstration = "{input} => {answer}"', "t.toml"
+    )
+    assert set(task.labels).isdisjoint(LABELS)
+    assert "a => b" in task.wording.render([("a", "b")], "").context
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "", r"a\.csv is empty"),
+        ("a.csv", "text,label\n", r"a\.csv has no rows"),
+        ("a.csv", "a,b,c\n1,2,3\n4,5,6\n", "can't tell the input and the answer"),
+        ("a.csv", CSV.encode("cp1252"), "not UTF-8"),
+        ("a.csv", 'text,label\n"open,a\nb,c\n', "row 2: a quote is never closed"),
+        ("a.jsonl", '{"input": "a", "output": "b"}\n{oops', "row 2: not valid JSON"),
+        ("a.xlsx", "text", "not a readable workbook"),
+        ("t.toml", 'data = "data.csv"\ninput = "mail"', "has no column 'mail'"),
+        ("t.toml", 'data = "data.csv"\nquery = "{inptu}"', r"t\.toml, row 2: query: \{inptu\} is not a field"),
+    ],
+    ids=range(9),
+)
+def test_bad_files(name, text, message):
+    task_from(CSV)
+    with pytest.raises(IclError, match=message):
+        task_from(text, name)
+
+
+def test_the_size_limit(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", 20)
+    with pytest.raises(IclError, match="over the limit of 20 rows"):
+        task_from(CSV)
+
+
+def test_a_fact_file():
+    Path("facts.csv").write_text("Prompt;True;False\nSnow is;white.;black\nInk is;blue;Blue\n")
+    facts, notes = read_facts(Path("facts.csv"))
+    assert list(map(str, facts)) == ["Snow is white"]
+    assert "whose two answers are the same (row 3)" in notes[-1]
