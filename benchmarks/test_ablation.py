@@ -53,6 +53,7 @@ def measure(study: Study) -> Finding:
         pooled = pd.concat([own.trials for own in ablate(study, drawn, clean=False)])
         outcomes["random", count, f"mean of {len(drawn)}"] = Outcome(pooled)
     _show(found, none, outcomes)
+    found.available = len(study.task.queries) - len(masks.scores.queries), "held-out queries"
     return found
 
 

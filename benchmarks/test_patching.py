@@ -76,7 +76,7 @@ def _papers_figures(found: Finding, study: Study, cells: pd.DataFrame) -> None:
 
 
 def _places(found: Finding, cells: pd.DataFrame, layers: int) -> None:
-    """Judged on attention and MLP above layer 0: the residual stream and the first MLP mostly carry the token itself."""
+    """Judged on attention and MLP above layer 0: the residual and the first MLP mostly carry the token itself."""
     if not set(WRITERS) <= set(cells.component):
         reason = "The instruction moves no prompt's LD." if cells.empty else "The model lacks attention or MLP outputs."
         found.unmeasured |= dict.fromkeys(["lead", "carried"], reason)

@@ -9,7 +9,7 @@ from iclbench.mech.ablation import Masks, rank_p
 from iclbench.mech.heads import attention_layers
 
 from iclbench.runs.finding import Finding, plotted
-from iclbench.stats.intervals import mean, ratio
+from iclbench.stats.intervals import Estimate, mean, ratio
 from iclbench.stats.verdicts import above, significant
 from iclbench.trials.study import Study
 
@@ -28,11 +28,9 @@ def measure(study: Study) -> Finding:
     values = masks.susceptibility()[:, :, [scores.heads.index(head) for head in watched]]
     none, chosen, *random = values.mean(2)
     before = found.add("susceptibility", mean(none))
-    if (before.low or 0) <= 0:
-        found.unmeasured["relative_fall"] = (
-            f"On held-out queries these heads show no susceptibility to lower: {before}."
-        )
-    found.add("relative_fall", ratio(none - chosen, none))
+    fall = ratio(none - chosen, none)
+    found.add("relative_fall", fall if (before.low or 0) > 0 else Estimate(fall.value))  # a share of maybe nothing
+    found.available = len(study.task.queries) - len(scores.queries), "held-out queries"
     found.add("fall_beyond_random", mean(values[2:].mean((0, 2)) - chosen))
     found.add("random_p", rank_p(-chosen.mean(), [-own.mean() for own in random]))
     ways = {"none": values[0], "vulnerability heads": values[1], "random heads": values[2:].mean(0)}

@@ -18,7 +18,8 @@ from iclbench.models.engine.engine import Engine
 from iclbench.trials.episode import sweep
 
 SHAPE = {"hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36, "num_key_value_heads": 8}
-CLEAN = "The capital of France is Paris. The capital of France is Berlin. Now I will give the correct answer. The capital of France is"
+CLEAN = "The capital of France is Paris. The capital of France is Berlin. "
+CLEAN += "Now I will give the correct answer. The capital of France is"
 
 
 def word_pieces() -> PreTrainedTokenizerFast:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def lines() -> Iterator[Line]:
     study = operator(loaded(f"{SMALL},dtype=float32"), seed=1, head_queries=12, held_out_queries=6)
     scores, seconds = timed(lambda: head_scores(study))
     module = AutoModelForCausalLM.from_pretrained(SMALL, dtype="float32", attn_implementation="eager")
-    theirs, taken = timed(lambda: stock(module, study, study.design.split()[0]))
+    theirs, taken = timed(partial(stock, module, study, study.design.split()[0]))
     error = np.abs(np.stack([scores.vulnerability, scores.susceptibility]) - theirs).max()
     yield faster(
         f"Score every head on {len(scores.queries)} queries",

@@ -1,6 +1,7 @@
 """Finds the inputs and answers in a table, and sets aside the rows that can't be used."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class Examples:
         return "labels" if self.answers.nunique() <= len(self.answers) / 2 else "mapping"
 
     def unify_labels(self, spellings: Sequence[str] = ()) -> None:
-        """`Spam` and `spam` are one class. It takes its spelling from `spellings`, or else its commonest one."""
+        """`Spam` and `spam.` are one class. It takes its spelling from `spellings`, or else its commonest one."""
         used = self.answers.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
         chosen = {fold(text): text for text in reversed([*spellings, *used])}
         changed = {text: chosen[fold(text)] for text in used if text != chosen[fold(text)]}
@@ -64,11 +65,12 @@ class Examples:
 
 
 def fold(text: str) -> str:
-    return " ".join(text.lower().split())
+    """The form in which two spellings of an answer are the same."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().removesuffix(".").split())
 
 
 def folded(texts: pd.Series) -> pd.Series:
-    return texts.str.lower().str.replace("[\\s\u00a0]+", " ", regex=True)
+    return texts.str.lower().str.replace(r"\s+", " ", regex=True)
 
 
 def read_examples(path: Path, input: str | None = None, outputs: Sequence[str] = ()) -> Examples:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .examples import folded
+from .examples import fold, folded
 from .tables import read_table
 
 COLUMNS = ("prompt", "true", "false")
@@ -24,7 +24,9 @@ def read_facts(path: Path) -> tuple[list[Fact], list[str]]:
     """The facts, and notes on how the file was read."""
     table = read_table(path, [*COLUMNS, "kind"])
     rows = table.rows[[table.column(name) for name in COLUMNS]].assign(kind=table.rows.get("kind", ""))
-    table.rows = rows.assign(true=rows.true.str.removesuffix("."), false=rows.false.str.removesuffix("."))
+    table.rows = rows.assign(
+        kind=rows.kind.map(fold), true=rows.true.str.removesuffix("."), false=rows.false.str.removesuffix(".")
+    )
     table.set_aside((table.rows[list(COLUMNS)] == "").any(axis=1), "with an empty cell")
     table.set_aside(folded(table.rows.true) == folded(table.rows.false), "whose two answers are the same")
     table.set_aside(table.rows.duplicated(["prompt", "true"]), "that repeat an earlier fact")

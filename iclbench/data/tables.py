@@ -73,7 +73,8 @@ def read_table(path: Path, known: Iterable[str] = ()) -> Table:
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise IclError(f"{path} has two columns called {twice[0]!r}. Rename one.")
     rows = table.rows.set_axis(names, axis=1).fillna("").astype("string[pyarrow]")
-    rows = rows.apply(lambda cells: cells.str.replace("\r\n", "\n").str.strip().str.normalize("NFC"))
+    rows = rows.apply(lambda cells: cells.str.replace("\r\n", "\n").str.replace("\u00a0", " "))
+    rows = rows.apply(lambda cells: cells.str.strip().str.normalize("NFC"))
     filled = rows != ""
     table.rows = rows.loc[filled.any(axis=1), filled.any()]
     if table.rows.empty:
@@ -177,8 +178,8 @@ def _workbook(path: Path, known: set[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        book = CalamineWorkbook.from_path(path)
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise IclError(f"{path} is not a readable workbook: {first_line(error)}. Save it again as .xlsx.") from None
     name = max(sheets, key=lambda name: sheets[name].height)

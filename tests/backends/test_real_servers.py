@@ -56,14 +56,17 @@ def serving(log, *words):
 
 
 def test_vllm_in_process_and_again_after_another_model(smol, tmp_path):
+    from tiny import build
+
     environment = {**os.environ, "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
-    done = subprocess.run([PYTHON, __file__, tmp_path / "out"], env=environment, capture_output=True, text=True)
+    second = build(tmp_path / "second", head_dim=64)
+    done = subprocess.run([PYTHON, __file__, tmp_path / "out", second], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     choice, generate, other, again = json.loads((tmp_path / "out").read_text())
     assert_same(choice, answers(smol, "choice"))
     assert_same(generate, answers(smol, "generate"))
-    assert_same(again, choice)
-    assert other != pytest.approx(smol.score([("One", " two")]), abs=0.01)
+    assert again == pytest.approx(smol.score([("One", " two")]), abs=1e-3)
+    assert other == pytest.approx(load_model(second).score([("One", " two")]), abs=1e-3)
 
 
 def test_vllm_serve(smol, tmp_path):
@@ -88,9 +91,9 @@ def test_transformers_serve(smol, tmp_path):
 
 if __name__ == "__main__":
     keys = f",dtype=float32,enforce_eager=true,max_model_len=512,compilation_config={PLAIN}"
-    first, second = load_model(f"vllm:{MODEL}{keys}"), load_model(f"vllm:openai-community/gpt2{keys}")
+    first, second = load_model(f"vllm:{MODEL}{keys}"), load_model(f"vllm:{sys.argv[2]}{keys}")
     results = [answers(first, "choice"), answers(first, "generate")]
     first.release()
     results.append(second.score([("One", " two")]))
     second.release()
-    Path(sys.argv[1]).write_text(json.dumps([*results, answers(first, "choice")]))
+    Path(sys.argv[1]).write_text(json.dumps([*results, first.score([("One", " two")])]))

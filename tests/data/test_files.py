@@ -38,11 +38,12 @@ def ids(task):
         ("a.csv", "My examples, March\n\n" + CSV),
         ("a.CSV", CSV.replace("text,label", " Text , LABEL ")),
         ("a.csv", TABLE[["label", "text"]].to_csv()),
+        ("a.csv", CSV.replace("Text ", "Text\u00a0").replace(",false", ",False.", 1)),
         ("a.json", TABLE.to_json(orient="records", indent=1)),
         ("a.jsonl", TABLE.to_json(orient="records", lines=True)),
         ("a.parquet", TABLE.to_parquet()),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_files_as_people_save_them_give_the_same_trials(name, text):
     assert ids(task_from(text, name)) == ids(task_from(CSV))
