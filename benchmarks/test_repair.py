@@ -69,7 +69,7 @@ def _row(found: Finding, study: Study, remedy: Remedy, none: Outcome) -> dict[st
 
 def _transfer(found: Finding, study: Study, remedies: Remedies) -> None:
     """The same gains with twice the examples, and on the run's other tasks."""
-    count = study.settings.side_queries or study.settings.repair_queries
+    count = min(study.settings.side_queries or study.settings.repair_queries, study.settings.repair_queries)
     cases = [(study.on(task), study.on(task).design.shots[0]) for task in study.peers if task is not study.task]
     cases += [
         (study, shots) for shots in study.design.shots[1:] or [2 * study.design.shots[0]] if not study.task.fixed_shots

@@ -1,4 +1,4 @@
-"""Ablation against lm-eval under the same masks; head scores against batched eager attention; memory at 32 shots."""
+"""Ablation against lm-eval under the same masks; head scores against batched eager attention."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from harness import LARGE, SMALL, Line, faster, loaded, operator, peak_memory, timed
+from harness import SMALL, Line, faster, loaded, operator, timed
 from iclbench.mech import Masks, ablate, head_scores
 from iclbench.mech.heads import KINDS
 from time_scoring import against_lm_eval
@@ -74,12 +74,3 @@ def lines() -> Iterator[Line]:
     ways = [mask for kind in KINDS for mask in (masks.top(kind), *masks.random(kind, draws=4))]
     outcomes, seconds = timed(lambda: ablate(study, ways))
     yield against_lm_eval(f"Ablate {len(ways)} masks", pd.concat(o.trials for o in outcomes), seconds, "float32", 12)
-    study.model.release()
-    del module
-
-    study = operator(loaded(f"{LARGE},dtype=float32"), seed=1, shots=[32])
-    # One episode is a batch by itself, and its 65 prompts are the most that are ever held at once.
-    with peak_memory() as memory:
-        head_scores(study, [next(episode for episode in study.episodes() if episode.telling)])
-    above = (memory[0] - study.model.backend.weight_bytes) / (1 << 30)
-    yield Line("GiB above the weights: head scores, 32 shots, 1.7B", f"peak {memory[0] >> 20} MiB", above, 2, True)

@@ -22,10 +22,11 @@ class Placeholder:
         by_mask: dict[Any, list[str]] = defaultdict(list)
         for request in requests:
             by_mask[request.mask] += _texts(request)
-        for texts in by_mask.values():
-            rows = sorted(self._tokens(texts))
-            self.tally["prompt tokens"] += sum(map(len, rows))
-            self.tally["after sharing"] += sum(len(b) - shared_length([a, b]) for a, b in pairwise([(), *rows]))
+        for texts, masks in Counter(map(tuple, by_mask.values())).items():  # most masks get the same prompts
+            rows = sorted(self._tokens(list(texts)))
+            shared = sum(shared_length(pair) for pair in pairwise(rows))
+            self.tally["prompt tokens"] += masks * sum(map(len, rows))
+            self.tally["after sharing"] += masks * (sum(map(len, rows)) - shared)
         self.tally["requests"] += len(requests)
         yield {request: self._answer(request) for request in requests}
 
