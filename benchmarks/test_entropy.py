@@ -53,5 +53,5 @@ def test_rises(icl_claim: Callable[..., None]) -> None:
 
 
 def test_falls_when_masked(icl_claim: Callable[..., None]) -> None:
-    """Masking either kind of heads lowers it again."""
+    """Masking either kind of heads lowers entropy again."""
     icl_claim(measure, *(above("fall", 0.001, kind=kind) for kind in KINDS), paper="0.0013 and 0.0041 nats")

@@ -145,12 +145,12 @@ def test_vulnerability_earlier(icl_claim: Callable[..., None]) -> None:
 
 
 def test_consistent_across_rules(icl_claim: Callable[..., None]) -> None:
-    """They agree more across rules than susceptible heads do."""
+    """Vulnerability heads are the more consistent across rules."""
     icl_claim(measure, above("lead_across_rules", 0.05), paper="0.62 − 0.30")
 
 
 def test_consistent_across_tasks(icl_claim: Callable[..., None]) -> None:
-    """They agree more across tasks than susceptible heads do."""
+    """Vulnerability heads are the more consistent across tasks."""
     icl_claim(measure, above("lead_across_tasks", 0.05), paper="0.37 − 0.20")
 
 

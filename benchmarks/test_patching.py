@@ -61,17 +61,11 @@ def _papers_figures(found: Finding, study: Study, cells: pd.DataFrame) -> None:
     roles = {"x": "instruction", "y": "probability", "hue": "answer", "column": "order", "row": "fact"}
     found.figure("bars", "behaviour", bars, "Answers to the paper's two facts", **roles)
     for fact in facts.PAPER_FACTS:
-        own = cells[cells.fact == str(fact)][
-            ["order", "component", "layer", "position", "token", "logit_diff", "effect"]
-        ]
-        roles = {
-            "x": "position",
-            "y": "layer",
-            "hue": "effect",
-            "column": "component",
-            "row": "order",
-            "labels": "token",
-        }
+        own = cells[cells.fact == str(fact)].rename(columns={"recovered": "change in LD"})
+        # Where the instruction hardly moves LD, a share of that would only magnify noise.
+        value = "effect" if (own.clean - own.corrupted).abs().min() >= facts.SMALLEST_SHIFT else "change in LD"
+        own = own[["order", "component", "layer", "position", "token", "logit_diff", value]]
+        roles = {"x": "position", "y": "layer", "hue": value, "column": "component", "row": "order", "labels": "token"}
         found.figure("heatmap", fact.true.lower(), own, f"{fact}, not {fact.false}", **roles)
 
 
@@ -156,19 +150,19 @@ def test_early_then_late(icl_claim: Callable[..., None]) -> None:
 
 @on_facts
 def test_attention_and_mlp(icl_claim: Callable[..., None]) -> None:
-    """Attention and MLP both carry it."""
+    """Attention and MLP both carry the effect."""
     icl_claim(measure, *(above("carried", component=name) for name in WRITERS), paper="both above 0")
 
 
 @on_facts
 def test_false_first_stronger(icl_claim: Callable[..., None]) -> None:
-    """It is stronger when the false sentence comes first."""
+    """The effect is stronger when the false sentence comes first."""
     icl_claim(measure, above("order_gap"), paper="above 0")
 
 
 @on_facts
 def test_varies_with_content(icl_claim: Callable[..., None]) -> None:
-    """Its size varies with the fact."""
+    """The effect's size varies with the fact."""
     icl_claim(measure, above("content_spread", 0.1), paper="varies")
 
 

@@ -27,7 +27,7 @@ def measure(study: Study) -> Finding:
     found.notes += remedies.left_out
     found.available = len(held_out(study)), "held-out queries"
     rows = [_row(found, study, remedy, remedies.none) for remedy in tried]
-    found.table("remedies", pd.DataFrame(rows).fillna(""), "Each remedy, on the same held-out trials")
+    found.table("remedies", pd.DataFrame(rows), "Each remedy, on the same held-out trials")
     bars = [
         {"remedy": remedy.name, "prompt": condition, **plotted(remedy.outcome.accuracy(condition), "accuracy")}
         for remedy in tried
@@ -49,6 +49,7 @@ def _row(found: Finding, study: Study, remedy: Remedy, none: Outcome) -> dict[st
     outcome, name, paired = remedy.outcome, remedy.name, against_clean(remedy.outcome.trials)
     row = {"remedy": name, **{condition: str(outcome.accuracy(condition)) for condition in CONDITIONS}}
     row["gap"] = str(difference(paired["drop"], paired.query_id))
+    row |= {"robustness gain": "", "task learning": ""}
     if outcome is not remedy.control:
         row["robustness gain"] = str(
             found.add("robustness_gain", outcome.relative_gain(remedy.control.hits), remedy=name)

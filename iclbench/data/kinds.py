@@ -99,7 +99,7 @@ class Mapping(TableTask):
         super().__init__(
             examples,
             f"{len(examples.answers):,} rows with mostly distinct answers. The wrong example takes another row's, "
-            f"so there is no rule to adopt. `choice` picks among the right answer and {CANDIDATES - 1} other rows'.",
+            f"so there is no rule to adopt. The candidates are the right answer and {CANDIDATES - 1} other rows'.",
         )
 
     def episode(self, index: int, shots: int, random: Random) -> Episode:

@@ -36,6 +36,8 @@ def draw(figure: Figure, table: pd.DataFrame, subtitle: str, path: Path) -> None
 
     rows, columns, is_map = values(figure.row), values(figure.column), figure.kind == "heatmap"
     size = (max(6.4, 3.7 * len(columns) + is_map), (3.3 if is_map else 2.5) * len(rows) + 1)
+    if figure.kind == "bars" and not pd.api.types.is_numeric_dtype(table[figure.x]):  # room for the names
+        size = (max(size[0], 1.15 * len(values(figure.x)) * len(columns) + 0.7), size[1])
     with matplotlib.rc_context(STYLE):
         canvas = Canvas(figsize=size, dpi=110, layout="constrained")
         panels = canvas.subplots(len(rows), len(columns), squeeze=False, sharey="row" if figure.row else True)

@@ -1,7 +1,6 @@
 """Hugging Face transformers, run by the prefix-sharing engine. The only backend that shows a model's internals."""
 
 import gc
-import sys
 from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import islice
@@ -15,6 +14,7 @@ from ..backend import Options, Shape
 from ..checkpoint import Checkpoint
 from ..encoding import Tokens
 from ..gains import Gains
+from ..quiet import quiet_bars
 from ..requests import Generate, Generation, Inspect, Prompt, Request, Score, Sweep, Train
 from .local import LocalBackend
 
@@ -141,23 +141,15 @@ class Transformers(LocalBackend):
         """The transformers model, with the spec's adapter and gains folded in."""
         self._check_memory()
         from transformers import AutoModelForCausalLM
-        from transformers.utils import logging
 
-        bars = logging.is_progress_bar_enabled()
-        if not sys.stderr.isatty():
-            logging.disable_progress_bar()
-        try:
-            with self.checkpoint.explained():
-                module, report = AutoModelForCausalLM.from_pretrained(
-                    self.checkpoint.name,
-                    dtype=dtype or self.dtype,
-                    device_map=self.device,
-                    output_loading_info=True,
-                    **self.checkpoint.arguments,
-                )
-        finally:
-            if bars:
-                logging.enable_progress_bar()
+        with quiet_bars(), self.checkpoint.explained():
+            module, report = AutoModelForCausalLM.from_pretrained(
+                self.checkpoint.name,
+                dtype=dtype or self.dtype,
+                device_map=self.device,
+                output_loading_info=True,
+                **self.checkpoint.arguments,
+            )
         if report["missing_keys"]:  # transformers would fill them with random numbers
             missing = sorted(report["missing_keys"])
             raise IclError(
