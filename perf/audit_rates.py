@@ -17,9 +17,9 @@ if __name__ == "__main__":
     for name in sys.argv[4:]:
         study, random = load_study(model, name, shots=[shots]), Random(0)
         auditor = Auditor(model, study.asker.wording, study.task.labelled)
-        episodes = study.design.of(study.design.order[: count + 19])
+        episodes = study.design.of(study.design.order[: count + max(count, 19)])
         tested, separate = episodes[:count], episodes[count:]
-        places = [random.sample(episode.positions, 2) for episode in tested]
+        places = [random.sample(range(len(episode.demos)), 2) for episode in tested]
         sets = [
             [(demo.input, demo.wrong if at in own[:errors] else demo.answer) for at, demo in enumerate(episode.demos)]
             for errors in range(3)

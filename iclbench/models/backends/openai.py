@@ -147,7 +147,7 @@ class OpenAI(Backend):
 
     def _echo(self, client: Any, text: str) -> tuple[list[int], list[Any]]:
         """Where each of the text's tokens ends, and its log-probability."""
-        options = {"max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
+        options: dict[str, Any] = {"max_tokens": 1, "temperature": 0, "echo": True, "logprobs": 1}
         reply = _complete(client, model=self.spec.name, prompt=text, **options)
         logprobs, count = reply.choices[0].logprobs, reply.usage and reply.usage.prompt_tokens
         tokens = (getattr(logprobs, "tokens", None) or [])[: count or -1]
