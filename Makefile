@@ -17,7 +17,7 @@ lint: .venv/installed
 	rm -rf build .venv/copy
 	$(BIN)/pip install --quiet --no-deps --target .venv/copy .
 	cd .venv/copy && ../bin/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p iclbench
-	cd .venv/copy && ../bin/lint-imports --config ../../pyproject.toml --no-cache
+	cd .venv/copy && ../bin/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 # make perf ARGS="scoring patching"
 perf: .venv/installed .venv-peers/installed

@@ -18,7 +18,7 @@ from iclbench.trials.study import Study
 
 from .heads import attention_layers
 
-RATE, EPISODES_A_STEP = 0.05, 3
+RATE, EPISODES_A_STEP = 0.015, 8  # at higher rates, or with fewer episodes, the gains follow noise
 TRIES = 500  # draws for each usable training episode
 
 
@@ -57,11 +57,13 @@ def learn_gains(studies: Study | Sequence[Study], corrupted: bool = True) -> Gai
     total = settings.repair_steps * EPISODES_A_STEP
     sources = [(study, iter(training_episodes(study, -(-total // len(studies))))) for study in studies]
     steps: list[list[Score]] = [[] for _ in range(settings.repair_steps)]
+    random = Random(settings.seed)
     for number, (study, episodes) in enumerate(islice(cycle(sources), total)):
         episode = next(episodes)
         answers = tuple(map(study.asker.wording.continued, dict.fromkeys([episode.answer, *episode.candidates])))
-        trials = sweep([episode]) if corrupted else [Trial(episode)]
-        steps[number // EPISODES_A_STEP] += [Score(study.asker.prompt(trial), answers) for trial in trials]
+        # One trial from each episode: more episodes teach more than more positions of the same one.
+        trial = random.choice(sweep([episode])) if corrupted else Trial(episode)
+        steps[number // EPISODES_A_STEP].append(Score(study.asker.prompt(trial), answers))
     [result] = model.run([Train(tuple(map(tuple, steps)), tuple(neutral_text()[0]), RATE, settings.repair_closeness)])
     training = {"tasks": [study.task.name for study in studies], "corrupted": corrupted, "rate": RATE}
     training |= settings.model_dump(include={"seed", "repair_steps", "repair_closeness"})

@@ -54,7 +54,7 @@ class Settings(BaseModel):
     fact_file: str | None = None
     remedies: tuple[Literal["warning", "masks", "audit", "gains"], ...] = ("warning", "masks", "audit", "gains")
     repair_steps: int = Field(default=24, ge=1, le=100_000)
-    repair_closeness: float = Field(default=10.0, ge=0)
+    repair_closeness: float = Field(default=5.0, ge=0)
     repair_queries: int = Field(default=60, ge=2)
 
     @field_validator("shots", "head_counts", "findings", "more_shots_on", "remedies", mode="before")

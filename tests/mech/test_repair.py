@@ -18,7 +18,7 @@ from iclbench.models.spec import Spec
 
 
 def test_gains_turn_the_copier_down_and_the_control_does_not(study):
-    study = replace(study, settings=study.settings.updated(remedies=["gains"], repair_closeness=0, repair_steps=40))
+    study = replace(study, settings=study.settings.updated(remedies=["gains"], repair_closeness=0, repair_steps=120))
     remedies = {remedy.name: remedy for remedy in Remedies(study).all()}
     assert remedies["learned gains"].outcome.hits.mean() == 1
     assert remedies["learned gains"].control.hits.mean() == remedies["nothing"].outcome.hits.mean() == 0.75
