@@ -1,5 +1,6 @@
 """Draws the four kinds of figure in one style."""
 
+import warnings
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -38,7 +39,8 @@ def draw(figure: Figure, table: pd.DataFrame, subtitle: str, path: Path) -> None
     size = (max(6.4, 3.7 * len(columns) + is_map), (3.3 if is_map else 2.5) * len(rows) + 1)
     if figure.kind == "bars" and not pd.api.types.is_numeric_dtype(table[figure.x]):  # room for the names
         size = (max(size[0], 1.15 * len(values(figure.x)) * len(columns) + 0.7), size[1])
-    with matplotlib.rc_context(STYLE):
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # users' text may be in any script
         canvas = Canvas(figsize=size, dpi=110, layout="constrained")
         panels = canvas.subplots(len(rows), len(columns), squeeze=False, sharey="row" if figure.row else True)
         for (i, j), axes in np.ndenumerate(panels):

@@ -1,9 +1,9 @@
 """Writes a run's report, figures and tables."""
 
-import warnings
 from pathlib import Path
 
 import pandas as pd
+from joblib import Parallel, cpu_count, delayed
 
 from ..runs.folder import writing
 from ..runs.run import Run
@@ -13,21 +13,25 @@ from .figures import draw
 from .html import html
 from .page import figure_path, report, slug
 
+FIGURES_A_PROCESS = 12  # fewer don't repay its start
+
 
 def render(run: Run) -> Path:
     """Returns the path of report.md."""
     folder, blocks = run.folder, report(run)
-    with writing(folder), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # users' text may be in any script
+    with writing(folder):
         for name in ("figures", "tables"):
             (folder / name).mkdir(exist_ok=True)
         for name, table in run.tables.items():
             (folder / "tables" / f"{slug(name)}.csv").write_text(export.csv(table), encoding="utf-8")
+        drawings = []
         for section in run.results.sections:
             tables = {table.name: pd.DataFrame(table.rows, columns=table.columns) for table in section.tables}
             for figure in section.figures:
                 path = folder / figure_path(run.results, section, figure.table)
-                draw(figure, tables[figure.table], f"{section.model} · {section.task}", path)
+                subtitle = f"{section.model} · {section.task}"
+                drawings.append(delayed(draw)(figure, tables[figure.table], subtitle, path.resolve()))
+        Parallel(max(1, min(cpu_count(), len(drawings) // FIGURES_A_PROCESS)))(drawings)
         (folder / "report.md").write_text(markdown(blocks), encoding="utf-8")
         (folder / "report.html").write_text(html(blocks, folder, run.records), encoding="utf-8")
     return folder / "report.md"
