@@ -33,6 +33,11 @@ def main(arguments: Namespace) -> int:
     table.insert(0, "row", examples.table.rows.index[table.index])
     print(formatted(table, arguments.format), end="")
     notes = [*examples.table.notes, f"Suspect: {suspects} of {len(table)}, at a threshold of {threshold:.1f} nats."]
+    agreed = int((table.expected == table.answer).sum())
+    if labelled and 2 * agreed <= len(table):
+        notes.append(
+            f"The model expected only {agreed} of the labels, so it is a poor judge here. Try a larger --model."
+        )
     print(printable("\n".join(["", *notes])), file=sys.stderr)
     return int(suspects > 0)
 

@@ -56,7 +56,7 @@ class Examples:
         distinct = keyed[self.input][~keyed.duplicated()]
         torn = keyed[self.input].isin(distinct[distinct.duplicated()])
         self.table.set_aside(torn, "whose input has two different answers")
-        self.table.set_aside(keyed[~torn].duplicated(), "that repeat an earlier row")
+        self.table.set_aside(keyed[~torn].duplicated(), "repeating an earlier row")
 
     def require(self, count: int, what: str) -> None:
         if len(self.table.rows) < count:

@@ -29,5 +29,5 @@ def read_facts(path: Path) -> tuple[list[Fact], list[str]]:
     )
     table.set_aside((table.rows[list(COLUMNS)] == "").any(axis=1), "with an empty cell")
     table.set_aside(folded(table.rows.true) == folded(table.rows.false), "whose two answers are the same")
-    table.set_aside(table.rows.duplicated(["prompt", "true"]), "that repeat an earlier fact")
+    table.set_aside(table.rows.duplicated(["prompt", "true"]), "repeating an earlier fact")
     return [Fact(*row) for row in table.rows.itertuples(index=False)], table.notes

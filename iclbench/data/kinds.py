@@ -160,7 +160,7 @@ class Fixed(TableTask):
         self.labels = sorted(set(examples.answers)) if labelled else []
         if len(self.labels) == 1:
             raise IclError(f"{examples.table.path} shows only the label {self.labels[0]!r}. Add an example of another.")
-        queries.table.set_aside(folded(queries.inputs).isin(folded(examples.inputs)), "that are among the examples")
+        queries.table.set_aside(folded(queries.inputs).isin(folded(examples.inputs)), "found among the examples")
         if labelled:
             queries.table.set_aside(~queries.answers.isin(self.labels), "whose label no example shows")
         queries.require(2, "a test")

@@ -158,7 +158,7 @@ def _from_grid(path: Path, grid: list[list[str]], numbers: Sequence[int], known:
     rows = pd.DataFrame([(row + [""] * width)[:width] for row in grid[start:]], index=numbers[start:], dtype=object)
     table = Table(path, rows.reindex(columns=range(width)).set_axis(names, axis=1).drop(index=long), notes)
     table.note_rows(long, "with more cells than the header; put quotes around text that holds the separator")
-    table.set_aside(table.rows.eq(names).all(axis=1), "that repeat the header")
+    table.set_aside(table.rows.eq(names).all(axis=1), "repeating the header")
     return table
 
 

@@ -82,7 +82,7 @@ def test_unusable_rows_are_counted_and_named_and_no_query_shows_among_its_exampl
     for expected in (
         "1 row with an empty cell (row 32)",
         "two different answers (rows 34, 35)",
-        "repeat an earlier row (row 36)",
+        "repeating an earlier row (row 36)",
         "'rare' (row 33)",
     ):
         assert expected in notes

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -101,3 +102,12 @@ def test_audit_on_the_command_line(llama, here, capsys):
     assert any(line.startswith("2,'=1+1,a,") for line in lines)
     with pytest.raises(IclError, match="takes 3 to 2,000 examples"):
         audit(load_model(llama), [("a", "b")], wording=Wording())
+
+
+def test_audit_says_when_the_model_is_a_poor_judge(reader, here, capsys, monkeypatch):
+    monkeypatch.setattr("iclbench.cli.audit.working_with", lambda *_: nullcontext(reader))
+    for labels, warned in (("aabb", False), ("bbaa", True)):
+        rows = "".join(f"{n} is {word},{label}\n" for n, (word, label) in enumerate(zip("aabb", labels, strict=True)))
+        Path("shots.csv").write_text("text,label\n" + rows)
+        main(["audit", "shots.csv"])
+        assert ("poor judge" in capsys.readouterr().err) == warned
