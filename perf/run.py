@@ -1,4 +1,4 @@
-"""Runs the speed benchmarks named on the command line, or all that need no GPU. Exits 1 if a target is missed."""
+"""Runs the speed benchmarks named on the command line, or all. Exits 1 if a target is missed."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor

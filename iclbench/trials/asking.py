@@ -1,7 +1,7 @@
 """Trials to requests, and their results to records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..models.model import Model
@@ -34,20 +34,22 @@ class Asker:
         text = self.render(trial)
         return Prompt(text.context, text.query, self.model.uses_chat("choice"))
 
-    def request(self, trial: Trial, mask: HeadMask | None = None) -> tuple[Request, Rendered]:
+    def request(self, trial: Trial) -> tuple[Score | Generate, Rendered]:
         settings, wording, candidates = self.settings, self.wording, trial.episode.candidates
         if settings.mode == "choice":
-            return Score(self.prompt(trial), tuple(map(wording.continued, candidates)), mask), self.render(trial)
+            return Score(self.prompt(trial), tuple(map(wording.continued, candidates))), self.render(trial)
         if not self.model.uses_chat("generate"):  # raw text takes no orders: it goes on with the line
             text = self.render(trial)
-            return Generate(Prompt(text.context, text.query), settings.max_tokens, ("\n",), mask=mask), text
+            return Generate(Prompt(text.context, text.query), settings.max_tokens, ("\n",)), text
         ask = wording.answer_format.format(choices=", ".join(sorted(candidates)))
         text = self.render(trial, f"{wording.reasoning} {ask}" if settings.reasoning else ask)
         prompt = Prompt(text.context + text.query, chat=True)
-        return Generate(prompt, settings.max_tokens, thinking=settings.thinking, mask=mask), text
+        return Generate(prompt, settings.max_tokens, thinking=settings.thinking), text
 
     def ask(self, work: Sequence[tuple[Trial, HeadMask | None]]) -> list[Record]:
-        asked = [self.request(trial, mask) for trial, mask in work]
+        # A trial is put into words once, however many masks it comes under.
+        plain = {key: self.request(trial) for key, trial in {id(trial): trial for trial, _ in work}.items()}
+        asked = [(replace(request, mask=mask), text) for trial, mask in work for request, text in [plain[id(trial)]]]
         results = self.model.run(request for request, _ in asked)
         records = [
             self._record(trial, request, text, result)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 _NUMBER = r"(?:(?<![\w)])-)?(?<![\w.])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
 _NEW_QUESTION = re.compile(r"^[\W_]*(?:question|q|input|text|problem)\s*\d*\W{0,2}:", re.IGNORECASE | re.MULTILINE)
@@ -17,6 +18,7 @@ def without_thinking(text: str, starts_inside: bool = False) -> str:
     return "" if starts_inside else text.partition("<think>")[0]
 
 
+@lru_cache(4096)  # every reply is compared with the same few candidates
 def normal(text: str) -> str:
     """The form in which two answers are compared."""
     text = " ".join(text.replace("−", "-").casefold().split()).strip("*`\"' ").rstrip(".!").strip("*`\"'$ ") or text
