@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from math import inf
 from os.path import commonprefix
+from typing import TypeVar
 
 from .requests import Generate, Inspect, Request, Score, Sweep, Train
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
 MASKED_COPIES = 6  # a batch may grow this much to let several masks share the layers below them
+
+R = TypeVar("R", bound=Request)
 
 
 def new_tokens(request: Request, previous: str) -> float:
@@ -27,7 +30,7 @@ def new_tokens(request: Request, previous: str) -> float:
     return fresh / CHARS_PER_TOKEN
 
 
-def split(requests: Sequence[Request], budget: Callable[[Request], float], pieces: int = 1) -> Iterator[list[Request]]:
+def split(requests: Sequence[R], budget: Callable[[Request], float], pieces: int = 1) -> Iterator[list[R]]:
     """With `pieces`, batches shrink until there are about that many."""
     ordered = sorted(requests, key=lambda request: (type(request).__name__, request.prompt.text))
     for kind, group in groupby(ordered, type):
@@ -40,7 +43,7 @@ def split(requests: Sequence[Request], budget: Callable[[Request], float], piece
             # Every batch recomputes the common prefix, so a long one needs long batches.
             limit = max(limit, 6 * len(commonprefix([same[0].prompt.text, same[-1].prompt.text])) / CHARS_PER_TOKEN)
             limit *= min(MASKED_COPIES, len({request.mask for request in same}))
-        batch: list[Request] = []
+        batch: list[R] = []
         previous: dict[object, str] = {}
         size = 0.0
         for request in same:

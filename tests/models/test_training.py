@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from iclbench import load_model
 from iclbench.models.requests import HeadMask, Inspect, Prompt, Readout, Score, Train
 
 CHOICE = Score(Prompt("1 ? 2 ="), (" 3\n", " 2\n"))
@@ -38,3 +39,13 @@ def test_an_inspection_under_a_mask_sees_the_masked_model(tiny):
     assert tiny.model.counts["computed"] == computed
     with tiny.plain.without([(2, 1)]):
         assert scores == pytest.approx([tiny.plain.score("1 ? 2 =", text) for text in options], abs=1e-4)
+
+
+def test_a_step_taken_in_parts_learns_the_same(llama, monkeypatch):
+    step = tuple(Score(Prompt(f"{n} ? 2 ="), (f" {n + 2}\n", " 0\n")) for n in range(5))
+    found = []
+    for tokens in (1, 10_000):
+        monkeypatch.setattr("iclbench.models.engine.training.GRAPH_TOKENS", tokens)
+        found += load_model(llama).run([Train((step,) * 3, (NEUTRAL,), 0.05, 0.0)])
+    assert found[0]["gains"] == pytest.approx(found[1]["gains"], abs=1e-3)
+    assert found[0]["gains"].std() > 0.01

@@ -8,14 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import kl_div
 
+from ..batching import split
 from ..encoding import Encoder, Tokens
-from ..requests import Train
+from ..requests import Score, Train
 from .engine import Engine, Read
 from .forest import Run
 from .hooks import intercept
 from .scoring import log_probabilities
 
 GAIN_RANGE = (0.0, 2.0)
+GRAPH_TOKENS = 640  # a backward pass needs every layer's activations, so a step is taken in parts
 
 
 def train(engine: Engine, encoder: Encoder, request: Train) -> np.ndarray:
@@ -35,9 +37,8 @@ def train(engine: Engine, encoder: Encoder, request: Train) -> np.ndarray:
         with ExitStack() as stack, torch.enable_grad():
             for layer in engine.anatomy.layers_with("head"):
                 stack.enter_context(intercept(*engine.anatomy.site("head", layer), partial(scaled, layer)))
-            scores = log_probabilities(engine, [(encoder.scored(score), None) for score in step])
-            choices = scores.split([len(score.continuations) for score in step])
-            torch.stack([-own.log_softmax(0)[0] for own in choices]).mean().backward()
+            for part in split(step, lambda _: GRAPH_TOKENS):
+                (_loss(engine, encoder, part) / len(step)).backward()
             drift = kl_div(_predictions(engine, text), original, reduction="batchmean", log_target=True)
             (request.closeness * drift).backward()
         optimizer.step()
@@ -45,6 +46,13 @@ def train(engine: Engine, encoder: Encoder, request: Train) -> np.ndarray:
         schedule.step()
         gains.data.clamp_(*GAIN_RANGE)
     return gains.detach().numpy()
+
+
+def _loss(engine: Engine, encoder: Encoder, questions: list[Score]) -> Tensor:
+    """Cross-entropy among each question's continuations, of which the first is right."""
+    scores = log_probabilities(engine, [(encoder.scored(question), None) for question in questions])
+    choices = scores.split([len(question.continuations) for question in questions])
+    return -torch.stack([own.log_softmax(0)[0] for own in choices]).sum()
 
 
 def _predictions(engine: Engine, tokens: Tokens) -> Tensor:
