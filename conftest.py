@@ -1,6 +1,1 @@
-"""The checkout's own pytest set-up. The plugin loads through its entry point, not from here."""
-
-from hypothesis import settings
-
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
-settings.load_profile("seeded")
+"""Marks the checkout's root for pytest. The plugin loads through its entry point, not from here."""

@@ -4,10 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 import tiny as tiny_models
+from hypothesis import settings
 
 import iclbench
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
