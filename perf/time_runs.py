@@ -1,6 +1,5 @@
 """Whole commands: start-up, the cache's cost, ten times the size, and Ray's scaling."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -87,22 +86,16 @@ def _cache(folder: Path) -> Line:
 
 
 def _replicas() -> Line:
-    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    import ray
-    from ray.cluster_utils import Cluster
+    sys.path.append(str(HERE.parent / "tests"))
+    from ray_cluster import two_nodes
 
-    node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
-    cluster, times = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False}), []
-    try:
-        cluster.add_node(**node)
+    times = []
+    with two_nodes() as address:
         for replicas in (1, 2):
-            model = Model(OnRay(load_model(f"{SMALL},dtype=float32").backend, cluster.address, replicas))
+            model = Model(OnRay(load_model(f"{SMALL},dtype=float32").backend, address, replicas))
             model.score([(f"Warm up {number}", " now") for number in range(8)])
             times.append(timed(operator(model, queries=30, seed=1).sweep)[1])
             model.release()
-    finally:
-        ray.shutdown()
-        cluster.shutdown()
     return Line(
         "Two one-core Ray replicas against one", f"{times[0]:.1f} s, {times[1]:.1f} s", times[0] / times[1], 1.7
     )

@@ -3,12 +3,15 @@ import signal
 import socket
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
 from commands import OPERATOR, environment, run, start
 from iclbench.mech import patch_sweep
+from ray_cluster import two_nodes
 
 from iclbench import IclError, load_model, load_run
 from iclbench.models.cluster import OnRay
@@ -42,19 +45,21 @@ def test_xdist_keeps_a_model_on_one_worker_and_writes_one_report(here):
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Two nodes of one core each, on loopback."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in environment(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0").items():
-            patch.setenv(name, value)
-        ray = pytest.importorskip("ray")  # it reads those variables on import
-        from ray.cluster_utils import Cluster
+    if not find_spec("ray"):
+        pytest.skip("Ray isn't installed")
+    with patch.dict(os.environ, environment()), two_nodes() as address:
+        yield address
 
-        node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
-        nodes = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
-        nodes.add_node(**node)
-        yield nodes.address
-        ray.shutdown()
-        nodes.shutdown()
+
+def test_a_head_in_the_tests_home_asks_no_metadata_address(cluster, monkeypatch):
+    from ray._common.usage import usage_lib
+
+    asked = []
+    monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: asked.append("metadata") or "unknown")
+    usage_lib.get_cluster_config_to_report(os.path.expanduser("~/ray_bootstrap_config.yaml"))
+    assert not asked
+    usage_lib.get_cluster_config_to_report("no such file")
+    assert asked
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a local Ray cluster of two nodes needs Linux")
