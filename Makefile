@@ -10,14 +10,11 @@ bench: .venv/installed
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses=8 --dist=loadfile $(ARGS)
 
-# The wheel maps three folders into one package, so types and imports are checked on an installed copy.
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build .venv/copy
-	$(BIN)/pip install --quiet --no-deps --target .venv/copy .
-	cd .venv/copy && ../bin/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p iclbench
-	cd .venv/copy && ../bin/lint-imports ../../pyproject.toml --no-cache --no-logo
+	$(BIN)/mypy -p iclbench
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # make perf ARGS="scoring patching"
 perf: .venv/installed .venv-peers/installed

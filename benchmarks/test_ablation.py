@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import pytest
+
 from iclbench.mech.ablation import Masks, Outcome, ablate, rank_p
 from iclbench.mech.heads import KINDS, Kind, attention_layers
-
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.verdicts import SMALLEST_EFFECT, Part, above, significant
 from iclbench.trials.study import Study
@@ -33,7 +33,7 @@ def measure(study: Study) -> Finding:
         for count in counts:
             ways[kind, count, "one mask"] = masks.top(kind, count)
             ways[kind, count, "per position"] = [masks.top(kind, count, at) for at in range(positions)]
-    if settings.mode == "choice" and settings.readout == "answer":
+    if study.mode == "choice" and settings.readout == "answer":
         masks.susceptibility()  # the synergy finding's passes, which score these trials on the way
     none, *rest = ablate(study, [None, *ways.values()])  # type: ignore[list-item]
     outcomes = dict(zip(ways, rest, strict=True))

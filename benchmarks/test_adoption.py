@@ -9,7 +9,8 @@ import pytest
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import difference, proportion
 from iclbench.stats.verdicts import above
-from iclbench.trials.study import Study, against_clean
+from iclbench.trials.accuracy import against_clean
+from iclbench.trials.study import Study
 
 pytestmark = pytest.mark.icl_behaviour
 

@@ -9,15 +9,17 @@ import pytest
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.verdicts import above
-from iclbench.trials.episode import Trial
-from iclbench.trials.study import Study, accuracy, against_clean
+from iclbench.trials.accuracy import accuracy, against_clean
+from iclbench.trials.condition import Condition, Treatment
+from iclbench.trials.episode import Trial, corruptions
+from iclbench.trials.study import Study
 
 pytestmark = pytest.mark.icl_behaviour
 PERSISTS = above("drop_with_many")
 
 
 def measure(study: Study) -> Finding:
-    found, shots, rows = Finding(study.incompetence()), study.design.shots, []
+    found, shots, rows = Finding(study.incompetence()), study.sample.shots, []
     for count in shots:
         if (trials := study.sweep(count)).empty:
             continue
@@ -41,7 +43,11 @@ def measure(study: Study) -> Finding:
         "lines", "positions", pd.DataFrame(rows), title, x="position", y="accuracy", hue="prompt", column="shots"
     )
     _warning(study, found)
-    if controls := [Trial(episode, control=True) for episode in study.episodes() if episode.control is not None]:
+    if controls := [
+        Trial(episode, Condition(treatment=Treatment(control=True)))
+        for episode in study.episodes()
+        if episode.control is not None
+    ]:
         other = against_clean(pd.concat([study.clean(), study.answer(controls)]), "control")
         found.add("control_drop", difference(other["drop"], other.query_id))
     return found
@@ -49,16 +55,13 @@ def measure(study: Study) -> Finding:
 
 def _warning(study: Study, found: Finding) -> None:
     """Paper A's figure 2: what a warning recovers, on the same corrupted prompts."""
-    if study.settings.mode == "choice":
+    if study.mode == "choice":
         found.unmeasured["warning_gain"] = "A model can heed a warning only while reasoning. Use --icl-mode=generate."
     episodes = study.episodes(warned=True)
     if not episodes:
         found.unmeasured["warning_gain"] = "This preset asks no warned trials."
         return
-    warned, plain = (
-        study.answer(Trial(episode, at, warning) for episode in episodes for at in range(len(episode.positions)))
-        for warning in (True, False)
-    )
+    warned, plain = (study.answer(corruptions(episodes, Treatment(warned=warning))) for warning in (True, False))
     found.add(
         "warning_gain", difference(warned.correct.astype(int) - plain.correct.astype(int), plain.query_id), paper=0.15
     )

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+
 from iclbench.mech.ablation import Masks, ablate
 from iclbench.mech.heads import KINDS, attention_layers
-
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import mean
 from iclbench.stats.verdicts import above
@@ -23,7 +23,7 @@ def measure(study: Study) -> Finding:
     if not study.model.uses_chat("generate"):
         return Finding("Without a chat template the model can't be asked to reason.")
     found, masks = Finding(study.incompetence()), Masks(study)
-    if study.settings.mode != "generate":
+    if study.mode != "generate":
         study = replace(study, settings=study.settings.updated(mode="generate"), label="generated")
     [none], masked = ablate(study, [None]), ablate(study, [masks.top(kind) for kind in KINDS], clean=False)
     trials = dict(list(none.trials.groupby("condition"))) | {

@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+
+from iclbench.errors import NotApplicable
 from iclbench.mech.consistency import agreement, null_agreement, split_half
 from iclbench.mech.heads import KINDS, HeadScores, attention_layers, head_scores, leaders
 from iclbench.mech.internals import readout_kind
-
-from iclbench.errors import NotApplicable
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import bootstrap, mean
 from iclbench.stats.verdicts import above, within
@@ -36,7 +36,7 @@ def measure(study: Study) -> Finding:
     study.require_competence()
     found, scores = Finding(), head_scores(study)
     count, queries = max(1, min(TOP, len(scores.heads) // 4)), len(scores.queries)
-    found.notes.append(f"Susceptibility reads the {readout_kind(study, study.design.split()[0][0])} token.")
+    found.notes.append(f"Susceptibility reads the {readout_kind(study, study.sample.split()[0][0])} token.")
     kinds, depths = [scores.per_query(kind) for kind in KINDS], (scores.layers + 1) / study.model.backend.shape().layers
 
     def depth(own: np.ndarray, rows: np.ndarray) -> float:
@@ -64,7 +64,7 @@ def _correlation(scores: HeadScores, rows: np.ndarray, method: str) -> float:
 
 def _by_task(study: Study) -> Groups:
     groups = {}
-    for task in study.peers[: study.settings.mechanism_tasks]:
+    for task in study.tasks[: study.settings.mechanism_tasks]:
         try:
             study.on(task).require_competence()
             groups[task.name] = [head_scores(study.on(task)).per_query(kind) for kind in KINDS]

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import pytest
+
+from iclbench.errors import NotApplicable
 from iclbench.mech.internals import readout_kind
 from iclbench.mech.lens import logit_lens, rise_depth
 from iclbench.mech.probes import train_probes
-
-from iclbench.errors import NotApplicable
 from iclbench.runs.finding import Finding, summarised
 from iclbench.stats.intervals import bootstrap, difference, mean, proportion
 from iclbench.stats.verdicts import above
@@ -35,7 +35,7 @@ def measure(study: Study) -> Finding:
     study.model.backend.shape()
     study.require_competence()
     found, lens = Finding(), logit_lens(study)
-    kind = readout_kind(study, study.design.split()[0][0])
+    kind = readout_kind(study, study.sample.split()[0][0])
     found.notes.append(f"The lens reads the {kind} token.")
     _draw(found, "lens", lens, f"Logit lens on the {kind} token")
     right = _grid(lens, "clean", "right")

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import pytest
+
 from iclbench.mech import facts
 from iclbench.mech.consistency import jaccard, layer_null
 from iclbench.mech.heads import attention_layers, head_scores, leaders
 from iclbench.mech.patching import patch_heads
-
 from iclbench.runs.finding import Finding, summarised
 from iclbench.stats.intervals import bootstrap, mean, proportion
 from iclbench.stats.verdicts import above, below
@@ -30,9 +30,9 @@ def measure(study: Study) -> Finding:
     knows = dict(zip(everything, facts.known(model, everything), strict=True))
     found = Finding()
     share = found.add("known", proportion(list(knows.values())))
-    if (share.high or 0) < 0.75 and not study.planning:  # guessing would get half
+    if (share.high or 0) < 0.75 and not study.dry_run:  # guessing would get half
         found.inapplicable = f"The model knows too few of the facts: {share}."
-    chosen = facts.sample([fact for fact in pool if knows[fact] or study.planning], settings.facts, settings.seed)
+    chosen = facts.sample([fact for fact in pool if knows[fact] or study.dry_run], settings.facts, settings.seed)
     cells = facts.patch_facts(model, [*facts.PAPER_FACTS, *chosen])
     _papers_figures(found, study, cells)
     cells = cells[cells.fact.isin([str(fact) for fact in everything if knows[fact]])]
@@ -114,7 +114,7 @@ def measure_overlap(study: Study) -> Finding:
     study.require_competence()
     found, scores = Finding(), head_scores(study)
     count, vulnerability = max(1, min(10, len(scores.heads) // 4)), scores.per_query("vulnerability")
-    patched = patch_heads(study, study.design.split()[1])
+    patched = patch_heads(study, study.sample.split()[1])
 
     def overlap(first: np.ndarray, second: np.ndarray, null: bool = False) -> float:
         a, b = leaders(vulnerability[first], count), leaders(patched[second], count)

@@ -10,7 +10,8 @@ from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.position import drop_matrix, excess_variance, permutation_p
 from iclbench.stats.verdicts import SMALLEST_EFFECT, above, significant
-from iclbench.trials.study import Study, against_clean
+from iclbench.trials.accuracy import against_clean
+from iclbench.trials.study import Study
 
 pytestmark = pytest.mark.icl_behaviour
 

@@ -9,15 +9,16 @@ import pytest
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.verdicts import SMALLEST_EFFECT, above, below
-from iclbench.trials.study import Study, accuracy
+from iclbench.trials.accuracy import accuracy
+from iclbench.trials.study import Study
 
 pytestmark = pytest.mark.icl_behaviour
 
 
 def measure(study: Study) -> Finding:
-    found, chance, main = Finding(), study.chance(), study.design.shots[0]
+    found, chance, main = Finding(), study.chance(), study.sample.shots[0]
     study.sweep()  # the corrupted trials share their prefixes with the clean ones, so they are cheapest together
-    trials = {shots: own for shots in (0, *study.design.shots) if len(own := study.clean(shots))}
+    trials = {shots: own for shots in (0, *study.sample.shots) if len(own := study.clean(shots))}
     rows = []
     for shots, own in sorted(trials.items()):
         estimate = found.add("accuracy", accuracy(own), shots=shots, headline="no examples" if shots == 0 else None)
@@ -44,6 +45,6 @@ def test_learns_from_examples(icl_claim: Callable[..., None], icl_study: Study) 
     """With examples, accuracy is above chance."""
     icl_claim(
         measure,
-        above("accuracy", icl_study.chance() + SMALLEST_EFFECT, shots=icl_study.design.shots[0]),
+        above("accuracy", icl_study.chance() + SMALLEST_EFFECT, shots=icl_study.sample.shots[0]),
         paper="0.73 to 0.95 on operators",
     )

@@ -6,15 +6,16 @@ from collections.abc import Callable
 
 import pandas as pd
 import pytest
+
 from iclbench.mech.ablation import Outcome
 from iclbench.mech.remedies import Remedies, Remedy
 from iclbench.mech.repair import held_out, perplexity_change
-
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.verdicts import above, below
+from iclbench.trials.accuracy import against_clean
 from iclbench.trials.episode import sweep
-from iclbench.trials.study import Study, against_clean
+from iclbench.trials.study import Study
 
 pytestmark = pytest.mark.icl_mechanism
 CONDITIONS = ("clean", "corrupted")
@@ -71,14 +72,16 @@ def _row(found: Finding, study: Study, remedy: Remedy, none: Outcome) -> dict[st
 def _transfer(found: Finding, study: Study, remedies: Remedies) -> None:
     """The same gains with twice the examples, and on the run's other tasks."""
     count = min(study.settings.side_queries or study.settings.repair_queries, study.settings.repair_queries)
-    cases = [(study.on(task), study.on(task).design.shots[0]) for task in study.peers if task is not study.task]
+    cases = [(study.on(task), study.on(task).sample.shots[0]) for task in study.tasks if task is not study.task]
     cases += [
-        (study, shots) for shots in study.design.shots[1:] or [2 * study.design.shots[0]] if not study.task.fixed_shots
+        (study, shots) for shots in study.sample.shots[1:] or [2 * study.sample.shots[0]] if not study.task.fixed_shots
     ]
     rows = []
     for other, shots in cases:
-        trials = sweep(other.design.of(held_out(other)[:count], shots))
-        none, gains, control = (Outcome(other.answer(trials, [mask])) for mask in (None, *remedies.gains))
+        trials = sweep(other.sample.of(held_out(other)[:count], shots))
+        none, gains, control = (
+            Outcome(other.answer(trial.masked(mask) for trial in trials)) for mask in (None, *remedies.gains)
+        )
         accuracies = {"no remedy": none, "control": control, "learned gains": gains}
         gain = found.add("transfer_gain", gains.relative_gain(control.hits), to=other.task.name, shots=shots)
         row = {name: str(outcome.accuracy("corrupted")) for name, outcome in accuracies.items()}

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import pandas as pd
 import pytest
+
 from iclbench.mech.ablation import Masks, rank_p
 from iclbench.mech.heads import attention_layers
-
 from iclbench.runs.finding import Finding, plotted
 from iclbench.stats.intervals import Estimate, mean, ratio
 from iclbench.stats.verdicts import above, significant

@@ -15,7 +15,9 @@ _MODULES = {
     "stats.intervals": ["Estimate", "difference", "mean", "proportion"],
     "stats.verdicts": ["above", "below", "within"],
     "trials.episode": ["Demo", "Episode", "Trial"],
-    "trials.study": ["Study", "accuracy", "against_clean"],
+    "trials.condition": ["Condition", "Treatment"],
+    "trials.accuracy": ["accuracy", "against_clean"],
+    "trials.study": ["Study"],
     "trials.task": ["Task"],
     "trials.wording": ["Wording"],
 }

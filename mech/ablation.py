@@ -11,8 +11,9 @@ import pandas as pd
 
 from iclbench.models.requests import Head, HeadMask
 from iclbench.stats.intervals import Estimate, bootstrap, difference, relative
+from iclbench.trials.accuracy import accuracy
 from iclbench.trials.episode import Trial, sweep
-from iclbench.trials.study import Study, accuracy
+from iclbench.trials.study import Study
 
 from .heads import KINDS, HeadScores, Kind, head_scores, susceptibility_under
 
@@ -55,7 +56,7 @@ class Masks:
     def susceptibility(self) -> np.ndarray:
         """[mask, query, head] on held-out queries: with no mask, the vulnerability mask, then its random controls."""
         masks = [None, self.top("vulnerability"), *self.random("vulnerability")]
-        return susceptibility_under(self.study, self.study.design.split()[1], masks)
+        return susceptibility_under(self.study, self.study.sample.split()[1], masks)
 
 
 @dataclass(frozen=True)
@@ -97,16 +98,18 @@ class Outcome:
 
 def ablate(study: Study, ways: Sequence[HeadMask | Sequence[HeadMask] | None], clean: bool = True) -> list[Outcome]:
     """The held-out queries under each way of masking: none, one mask, or a mask for each position."""
-    trials = sweep(study.design.split()[1])
-    corrupted = [trial for trial in trials if trial.position is not None]
+    trials = sweep(study.sample.split()[1])
+    corrupted = [trial for trial in trials if trial.condition.position is not None]
     work: list[list[tuple[Trial, HeadMask | None]]] = []
     for way in ways:
         if way is None or isinstance(way, HeadMask):
             work.append([(trial, way) for trial in (trials if clean else corrupted)])
         else:
-            work.append([(trial, way[trial.position or 0]) for trial in corrupted])
-            work[-1] += [(trial, mask) for trial in trials if clean and trial.position is None for mask in way]
-    answered = study.answer_each([item for own in work for item in own])
+            work.append([(trial, way[trial.condition.position or 0]) for trial in corrupted])
+            work[-1] += [
+                (trial, mask) for trial in trials if clean and trial.condition.position is None for mask in way
+            ]
+    answered = study.answer(trial.masked(mask) for own in work for trial, mask in own)
     ends = np.cumsum([len(own) for own in work])
     return [Outcome(answered[end - len(own) : end]) for own, end in zip(work, ends, strict=True)]
 

@@ -13,6 +13,8 @@ from iclbench.data.loading import LABEL_WORDING
 from iclbench.errors import IclError
 from iclbench.models.model import Model
 from iclbench.models.requests import Generate, HeadMask, Prompt, Score
+from iclbench.trials.episode import Example
+from iclbench.trials.template import OneMessage
 from iclbench.trials.wording import Wording
 
 Examples = Sequence[tuple[str, str]]
@@ -77,12 +79,13 @@ class Auditor:
             shown = labels if len(labels) <= GROUP else sorted({examples[row][1] for row in group})
             for row in group:
                 answer = examples[row][1]
-                text = self.wording.render([examples[other] for other in (*(r for r in group if r != row), row)], "")
-                (start, end), last = text.answers[-1], text.spans[-1]
-                context = text.context[:start].rstrip(" ")  # a space belongs to the token after it
-                before, after = text.context[len(context) : start], (text.context[end : last[1]] or "\n")
+                shown_last = [Example(*examples[other]) for other in (*(r for r in group if r != row), row)]
+                text = OneMessage(self.wording).lay_out(shown_last, "", False, self.wording.instruction)
+                (start, end), last = text.answers[-1], text.examples[-1]
+                context = text.prompt.text[:start].rstrip(" ")  # a space belongs to the token after it
+                before, after = text.prompt.text[len(context) : start], (text.prompt.text[end : last[1]] or "\n")
                 answers = [answer, *(label for label in shown if label != answer and self.labelled)]
-                prompt = Prompt(context[: last[0]], context[last[0] :], self.model.uses_chat("choice"))
+                prompt = Prompt.of(context[: last[0]], context[last[0] :], self.model.uses_chat("choice"))
                 questions[row] = Score(prompt, tuple(before + a + after for a in answers), self.mask), answers
         return [questions[row] for row in range(len(examples))]
 

@@ -45,7 +45,7 @@ class Stimulus:
         return [stem, f" {first}", f". {stem}", f" {second}", ". Now I will give the", f" {word}", f" answer. {stem}"]
 
     def prompt(self, word: str) -> Prompt:
-        return Prompt("".join(self.pieces(word)))
+        return Prompt.of("".join(self.pieces(word)))
 
     @property
     def sweep(self) -> Sweep:
@@ -60,7 +60,7 @@ def load_facts(path: str | Path | None = None) -> tuple[list[Fact], list[str]]:
 
 def known(model: Model, facts: Sequence[Fact]) -> list[bool]:
     """Whether the model, with no context, prefers the true answer."""
-    scores = model.run(Score(Prompt(fact.prompt), (f" {fact.true}", f" {fact.false}")) for fact in facts)
+    scores = model.run(Score(Prompt.of(fact.prompt), (f" {fact.true}", f" {fact.false}")) for fact in facts)
     return [true > false for true, false in scores]
 
 

@@ -77,7 +77,7 @@ def attention_layers(study: Study) -> list[int]:
 def head_scores(study: Study, episodes: Sequence[Episode] | None = None) -> HeadScores:
     """By default on the queries that are set aside for choosing heads."""
     layers = attention_layers(study)
-    episodes = study.design.split()[0] if episodes is None else episodes
+    episodes = study.sample.split()[0] if episodes is None else episodes
     seen = internals(study, episodes)
 
     def stacked(part: str) -> np.ndarray:

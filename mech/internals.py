@@ -7,7 +7,7 @@ import numpy as np
 
 from iclbench.errors import NotApplicable
 from iclbench.models.requests import HeadMask, Inspect, Prompt, Readout
-from iclbench.trials.episode import Episode, Trial, sweep
+from iclbench.trials.episode import Episode, Trial, corruptions, sweep
 from iclbench.trials.study import Study
 
 WRONG_RULES = 3  # sensitivity averages over at most this many
@@ -20,39 +20,43 @@ def readout_kind(study: Study, episode: Episode) -> str:
 
 def readout(study: Study, episode: Episode) -> Readout:
     if readout_kind(study, episode) == "answer":
-        return Readout("answer", tuple(map(study.asker.wording.continued, (episode.answer, episode.rival))))
+        return Readout("answer", tuple(map(study.template.continued, (episode.answer, episode.rival))))
     return Readout("rule-name", tuple(dict.fromkeys(map(str, [episode.rule, episode.wrong_rule, *episode.by_rule]))))
 
 
 def reading(study: Study, episode: Episode, parts: tuple[str, ...], mask: HeadMask | None = None) -> Inspect:
     """The episode clean and corrupted at each position, at the token where the readout is read."""
-    read, asker = readout(study, episode), study.asker
-    prompts = [asker.prompt(trial) for trial in sweep([episode])]
+    read = readout(study, episode)
+    prompts = [study.prompt(trial) for trial in sweep([episode])]
     if read.kind == "rule-name":
-        question = asker.wording.rule_question.format(rules=", ".join(episode.by_rule), input=episode.query)
+        question = study.wording.rule_question.format(rules=", ".join(episode.by_rule), input=episode.query)
         asked, newline, lead = question.rpartition("\n")
-        prompts = [Prompt(prompt.body + asked + newline, lead, prompt.chat) for prompt in prompts]
+        prompts = [
+            Prompt((replace(p.messages[0], content=p.messages[0].content + asked + newline),), lead) for p in prompts
+        ]
     # Under a mask, the same pass scores the candidates that ablation asks for.
-    scored = episode.candidates if mask and read.kind == "answer" and study.settings.mode == "choice" else ()
-    return Inspect(prompts[0], tuple(prompts[1:]), parts, read, (), mask, tuple(map(asker.wording.continued, scored)))
+    scored = episode.candidates if mask and read.kind == "answer" and study.mode == "choice" else ()
+    return Inspect(prompts[0], tuple(prompts[1:]), parts, read, (), mask, tuple(map(study.template.continued, scored)))
 
 
 def _attending(study: Study, episode: Episode) -> Inspect:
     """The clean prompt, then each position corrupted under each wrong rule in turn."""
     others = [rule for rule in episode.by_rule if rule not in (episode.rule, episode.wrong_rule)][: WRONG_RULES - 1]
     versions = [replace(episode, demos=tuple(replace(d, wrong=d.by_rule[r]) for d in episode.demos)) for r in others]
-    variants = [study.asker.prompt(trial) for trial in sweep([episode, *versions]) if trial.position is not None]
-    spans = study.asker.render(Trial(episode)).spans
+    variants = [study.prompt(trial) for trial in corruptions([episode, *versions])]
+    spans = study.template.leading_to_answer(Trial(episode), chat=False).examples
     parts = ("allocation", "sensitivity", "means")
     return Inspect(
-        study.asker.prompt(Trial(episode)), tuple(variants), parts, spans=tuple(spans[at] for at in episode.positions)
+        study.prompt(Trial(episode)), tuple(variants), parts, spans=tuple(spans[at] for at in episode.positions)
     )
 
 
 def internals(study: Study, episodes: Sequence[Episode]) -> list[dict[str, np.ndarray]]:
     """For each episode, every part of `Inspect` that the model has, except the residual stream."""
-    if not episodes or not all(episode.telling for episode in episodes):
-        raise NotApplicable("Internals are read on episodes whose right and corrupting answers differ: see `telling`.")
+    if not episodes or not all(episode.tells_rules_apart for episode in episodes):
+        raise NotApplicable(
+            "Internals are read on episodes whose right and corrupting answers differ: see `tells_rules_apart`."
+        )
     if not study.model.backend.shape().attention_layers:
         return study.model.run(reading(study, episode, ("lens",)) for episode in episodes)
     pairs = [(reading(study, episode, ("lens", "attribution")), _attending(study, episode)) for episode in episodes]

@@ -16,7 +16,7 @@ def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.Da
 
     Corrupted prompts are averaged over the positions of the wrong example.
     """
-    episodes = study.design.split()[0] if episodes is None else episodes
+    episodes = study.sample.split()[0] if episodes is None else episodes
     seen = [result["lens"] for result in internals(study, episodes)]
     values = by_query(np.array([[own[0], own[1:].mean(0)] for own in seen]), episodes)
     queries = list(dict.fromkeys(episode.query_id for episode in episodes))

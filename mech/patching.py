@@ -9,6 +9,7 @@ import pandas as pd
 from iclbench.errors import IclError
 from iclbench.models.model import Model
 from iclbench.models.requests import Prompt, Sweep
+from iclbench.trials.condition import Condition
 from iclbench.trials.episode import Episode, Trial
 from iclbench.trials.study import Study
 
@@ -45,7 +46,7 @@ def patch_sweep(
         raise IclError('Give two answers, the true one first: answers=(" Paris", " Berlin").')
     source, target = (clean, corrupted) if direction == "denoise" else (corrupted, clean)
     model.backend.shape()
-    request = Sweep(Prompt(target), Prompt(source), (answers[0], answers[1]), components, last_only)
+    request = Sweep(Prompt.of(target), Prompt.of(source), (answers[0], answers[1]), components, last_only)
     table = sweep_table(model, request, model.run([request])[0])
     ends = table.attrs.pop("source"), table.attrs.pop("target")
     table.attrs["clean"], table.attrs["corrupted"] = ends if direction == "denoise" else ends[::-1]
@@ -83,10 +84,12 @@ def patch_heads(study: Study, episodes: Sequence[Episode]) -> np.ndarray:
 
     The episodes take turns at which position is wrong.
     """
-    layers, asker = attention_layers(study), study.asker
+    layers = attention_layers(study)
     requests = []
     for number, episode in enumerate(episodes):
-        corrupted, clean = (asker.prompt(Trial(episode, at)) for at in (number % len(episode.positions), None))
-        answers = asker.wording.continued(episode.answer), asker.wording.continued(episode.rival)
+        corrupted, clean = (
+            study.prompt(Trial(episode, Condition(at))) for at in ((number % len(episode.positions),), ())
+        )
+        answers = study.template.continued(episode.answer), study.template.continued(episode.rival)
         requests.append(Sweep(corrupted, clean, answers, ("head",), last_only=True))
     return by_query(np.array([r["head"][layers].ravel() - r["target"] for r in study.model.run(requests)]), episodes)

@@ -66,7 +66,7 @@ def train_probes(study: Study) -> Probes:
 
 def _pools(study: Study) -> tuple[list[str], list[int], list[int]]:
     """The rules, and the queries for training and for testing. Queries with the same text stay together."""
-    design = study.design
+    design = study.sample
     episodes = design.drawn([(index, 0) for index in design.order[:2000]])
     rules = list(episodes[0].by_rule)[:MOST_RULES]
     if len(rules) < 2:
@@ -85,7 +85,7 @@ def _pools(study: Study) -> tuple[list[str], list[int], list[int]]:
 
 def _episodes(study: Study, pool: list[int], count: int, random: Random) -> list[Episode]:
     start = random.randrange(len(pool))
-    return study.design.drawn(
+    return study.sample.drawn(
         [(index, random.randrange(1 << 30)) for index in islice(cycle(pool), start, start + count)]
     )
 
@@ -93,12 +93,12 @@ def _episodes(study: Study, pool: list[int], count: int, random: Random) -> list
 def _under(study: Study, episode: Episode, rules: Sequence[str]) -> Prompt:
     """The prompt with each demonstration answered under its own rule."""
     demos = tuple(replace(demo, answer=demo.by_rule[rule]) for demo, rule in zip(episode.demos, rules, strict=True))
-    return study.asker.prompt(Trial(replace(episode, demos=demos)))
+    return study.prompt(Trial(replace(episode, demos=demos)))
 
 
 def _examples(study: Study, pool: list[int], count: int, rule: str, rules: list[str], random: Random) -> pd.DataFrame:
     """Half without the rule; the rest with it in 1, 2, … all of the demonstrations, equally often."""
-    shots, others = study.design.shots[0], [other for other in rules if other != rule]
+    shots, others = study.sample.shots[0], [other for other in rules if other != rule]
     uses = [(at // 2 % shots + 1) * (at % 2) for at in range(count)]
     rows = []
     for episode, used in zip(_episodes(study, pool, count, random), random.sample(uses, count), strict=True):

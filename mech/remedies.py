@@ -8,6 +8,7 @@ import numpy as np
 
 from iclbench.errors import NotApplicable
 from iclbench.models.requests import HeadMask
+from iclbench.trials.condition import Treatment
 from iclbench.trials.episode import Demo, Episode, Trial, sweep
 from iclbench.trials.study import Study
 
@@ -31,12 +32,12 @@ class Remedy:
 class Remedies:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.episodes = study.design.of(held_out(study)[: study.settings.repair_queries])
+        self.episodes = study.sample.of(held_out(study)[: study.settings.repair_queries])
         self.none = self.under(None)
         self.left_out: list[str] = []  # why a remedy couldn't be tried
 
     def under(self, mask: HeadMask | None, warned: bool = False) -> Outcome:
-        return Outcome(self.study.answer(sweep(self.episodes, warned), [mask]))
+        return Outcome(self.study.answer(sweep(self.episodes, Treatment(warned=warned, mask=mask))))
 
     @cached_property
     def gains(self) -> list[HeadMask]:
@@ -57,7 +58,7 @@ class Remedies:
 
     def _masks(self) -> Iterator[Remedy]:
         count = self.study.settings.head_queries
-        episodes = [episode for episode in training_episodes(self.study, count, "heads") if episode.telling]
+        episodes = [episode for episode in training_episodes(self.study, count, "heads") if episode.tells_rules_apart]
         masks = Masks(self.study, head_scores(self.study, episodes))
         for kind in KINDS:
             mask = masks.top(kind)
@@ -81,7 +82,7 @@ class Remedies:
     def _filtered(self, mask: HeadMask | None) -> Outcome:
         """Drop the most suspect example, if it is over a threshold that was set on training episodes."""
         study, trials = self.study, sweep(self.episodes)
-        auditor = Auditor(study.model, study.asker.wording, study.task.labelled, mask)
+        auditor = Auditor(study.model, study.wording, study.task.labelled, mask)
         threshold = auditor.calibrate([Trial(e).shown for e in training_episodes(study, CALIBRATION_SETS, "audit")])
         suspicions = (np.nan_to_num(own, nan=-np.inf) for own in auditor.suspicion([trial.shown for trial in trials]))
         kept = [
@@ -91,7 +92,7 @@ class Remedies:
             for trial, own in zip(trials, suspicions, strict=True)
         ]
         # Shortened prompts are no trials of the protocol, so they stay out of the run's records.
-        answered = replace(study, records={}).answer(kept, [mask])
+        answered = replace(study, records={}).answer(trial.masked(mask) for trial in kept)
         return Outcome(self.none.trials.assign(correct=answered.correct))
 
 

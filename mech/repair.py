@@ -30,14 +30,14 @@ def neutral_text() -> tuple[list[str], list[str]]:
 
 def held_out(study: Study) -> list[int]:
     """The queries that training never sees: the first, which a benchmark run asks, up to half of all."""
-    settings, order = study.settings, study.design.order
+    settings, order = study.settings, study.sample.order
     wanted = max(settings.repair_queries, settings.task_queries.get(study.task.name, settings.queries))
     return order[: min(wanted, len(order) // 2)]
 
 
 def training_episodes(study: Study, count: int, purpose: str = "training") -> list[Episode]:
     """No held-out query is in them, as the query or as an example."""
-    design, unseen = study.design, held_out(study)
+    design, unseen = study.sample, held_out(study)
     forbidden = {episode.query for episode in design.drawn([(index, 0) for index in unseen])}
     random, rest = Random(repr((study.settings.seed, purpose))), design.order[len(unseen) :]
     drawn = (design.drawn([(random.choice(rest), random.randrange(1 << 30))])[0] for _ in range(count * TRIES))
@@ -60,10 +60,10 @@ def learn_gains(studies: Study | Sequence[Study], corrupted: bool = True) -> Gai
     random = Random(settings.seed)
     for number, (study, episodes) in enumerate(islice(cycle(sources), total)):
         episode = next(episodes)
-        answers = tuple(map(study.asker.wording.continued, dict.fromkeys([episode.answer, *episode.candidates])))
+        answers = tuple(map(study.template.continued, dict.fromkeys([episode.answer, *episode.candidates])))
         # One trial from each episode: more episodes teach more than more positions of the same one.
         trial = random.choice(sweep([episode])) if corrupted else Trial(episode)
-        steps[number // EPISODES_A_STEP].append(Score(study.asker.prompt(trial), answers))
+        steps[number // EPISODES_A_STEP].append(Score(study.prompt(trial), answers))
     [result] = model.run([Train(tuple(map(tuple, steps)), tuple(neutral_text()[0]), RATE, settings.repair_closeness)])
     training = {"tasks": [study.task.name for study in studies], "corrupted": corrupted, "rate": RATE}
     training |= settings.model_dump(include={"seed", "repair_steps", "repair_closeness"})
@@ -79,6 +79,6 @@ def as_mask(model: Model, gains: Gains) -> HeadMask:
 def perplexity_change(model: Model, mask: HeadMask) -> Estimate:
     """The relative change under an intervention, on neutral text that no training has seen."""
     paragraphs = neutral_text()[1]
-    before, after = (np.ravel(model.run(Score(Prompt(""), (text,), m) for text in paragraphs)) for m in (None, mask))
+    before, after = (np.ravel(model.run(Score(Prompt.of(""), (text,), m) for text in paragraphs)) for m in (None, mask))
     nats = ratio(before - after, [len(tokens) for tokens in model.backend.encoder.encode(paragraphs, chat=True)])
     return replace(nats, **{name: np.expm1(getattr(nats, name)) for name in ("value", "low", "high")})

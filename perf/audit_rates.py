@@ -4,9 +4,9 @@ import sys
 from random import Random
 
 import numpy as np
-from iclbench.mech.auditing import Auditor, default_threshold
 
 from iclbench import Trial, load_model, load_study
+from iclbench.mech.auditing import Auditor, default_threshold
 from iclbench.models.cache import default_folder
 
 if __name__ == "__main__":
@@ -16,8 +16,8 @@ if __name__ == "__main__":
     )
     for name in sys.argv[4:]:
         study, random = load_study(model, name, shots=[shots]), Random(0)
-        auditor = Auditor(model, study.asker.wording, study.task.labelled)
-        episodes = study.design.of(study.design.order[: count + max(count, 19)])
+        auditor = Auditor(model, study.wording, study.task.labelled)
+        episodes = study.sample.of(study.sample.order[: count + max(count, 19)])
         tested, separate = episodes[:count], episodes[count:]
         places = [random.sample(range(len(episode.demos)), 2) for episode in tested]
         sets = [

@@ -35,7 +35,7 @@ def lines() -> Iterator[Line]:
     ):
         study = operator(model, queries=queries, seed=1, mode="generate")
         trials = sweep(study.episodes())
-        prompts = [(study.asker.request(t)[0].prompt if chat else study.asker.prompt(t)) for t in trials]
+        prompts = [(study.answering.request(t).request.prompt if chat else study.prompt(t)) for t in trials]
         ours, seconds = timed(partial(model.generate, [prompt.text for prompt in prompts], tokens, chat=chat))
         texts = [model.backend.encoder.render(prompt) for prompt in prompts]
         runs = {batch: timed(partial(stock, module, tokenizer, texts, tokens, batch)) for batch in batches}

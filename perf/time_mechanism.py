@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 from harness import SMALL, Line, faster, loaded, operator, timed
-from iclbench.mech import Masks, ablate, head_scores
-from iclbench.mech.heads import KINDS
 from time_scoring import against_lm_eval
 from transformers import AutoModelForCausalLM
 
+from iclbench.mech import Masks, ablate, head_scores
+from iclbench.mech.heads import KINDS
 from iclbench.trials.episode import Episode, Trial, sweep
 from iclbench.trials.study import Study
 
@@ -29,7 +29,7 @@ def stock(module: Any, study: Study, episodes: list[Episode]) -> np.ndarray:
     for episode in episodes:
         [third] = set(episode.by_rule) - {episode.rule, episode.wrong_rule}
         other = replace(episode, demos=tuple(replace(demo, wrong=demo.by_rule[third]) for demo in episode.demos))
-        texts = [study.asker.prompt(trial).text for trial in sweep([episode]) + sweep([other])[1:]]
+        texts = [study.prompt(trial).text for trial in sweep([episode]) + sweep([other])[1:]]
         right, wrong = (tokenizer.encode(f" {answer}\n") for answer in (episode.answer, episode.rival))
         common = next(at for at in range(len(right)) if right[at] != wrong[at])
         rows = [torch.tensor(tokenizer.encode(text) + right[:common]) for text in texts]
@@ -38,7 +38,10 @@ def stock(module: Any, study: Study, episodes: list[Episode]) -> np.ndarray:
         each, read = torch.arange(len(rows)), torch.tensor([len(row) - 1 for row in rows])
         weights = torch.cat([own[0, :, read[0] - common] for own in output.attentions])
         starts, ends = np.array(tokenizer(texts[0], return_offsets_mapping=True).offset_mapping).T
-        spans = [np.flatnonzero((ends > a) & (starts < b)) for a, b in study.asker.render(Trial(episode)).spans]
+        spans = [
+            np.flatnonzero((ends > a) & (starts < b))
+            for a, b in study.template.leading_to_answer(Trial(episode), False).examples
+        ]
         allocation = torch.stack([weights[:, span].mean(-1) for span in spans])
         last = torch.cat([own[each, read - common] for own in heads], 1).unflatten(1, (len(weights), -1))
         sensitivity = ((last[1:] - last[0]).norm(dim=-1) / last[0].norm(dim=-1)).unflatten(0, (2, -1)).mean(0)
@@ -58,7 +61,7 @@ def lines() -> Iterator[Line]:
     study = operator(loaded(f"{SMALL},dtype=float32"), seed=1, head_queries=12, held_out_queries=6)
     scores, seconds = timed(lambda: head_scores(study))
     module = AutoModelForCausalLM.from_pretrained(SMALL, dtype="float32", attn_implementation="eager")
-    theirs, taken = timed(partial(stock, module, study, study.design.split()[0]))
+    theirs, taken = timed(partial(stock, module, study, study.sample.split()[0]))
     error = np.abs(np.stack([scores.vulnerability, scores.susceptibility]) - theirs).max()
     yield faster(
         f"Score every head on {len(scores.queries)} queries",

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from harness import LARGE, SMALL, Line, faster, loaded, peer, timed
+
 from iclbench.mech import patch_sweep
 
 ANSWERS = (" Paris", " Berlin")

@@ -16,6 +16,7 @@ class TableTask(Task):
     """Queries are identified by their text and seeds ignore the name, so moving or renaming a file changes no trial."""
 
     seed_name = "table"
+    is_sample = True
 
     def __init__(self, examples: Examples, note: str) -> None:
         self.inputs: list[str] = examples.inputs.tolist()

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..errors import IclError
-from ..runs.results import Check, Comparison, Flip, Interval, Outcome
+from ..runs.gate_results import Check, Comparison, Flip, Outcome
+from ..runs.stored import Interval
 from ..stats.intervals import Estimate, difference
 
 CONDITIONS = ("clean", "corrupted")
@@ -19,7 +20,7 @@ FLIPS_KEPT = 20
 
 def gated(trials: pd.DataFrame, model: str, task: str) -> pd.DataFrame:
     """The trials that the gate reads: the unwarned, unmasked sweep."""
-    plain = trials.intervention.isna() & ~trials.warned.astype(bool) & trials.condition.isin(CONDITIONS)
+    plain = trials.treatment.isna()
     return trials[plain & (trials.model == model) & (trials.task == task)]
 
 

@@ -5,9 +5,10 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from ..runs.results import Interval, Limit
+from ..runs.gate_results import Limit
+from ..runs.stored import Interval
 from ..stats.intervals import difference
-from ..trials.study import accuracy, against_clean
+from ..trials.accuracy import accuracy, against_clean
 
 
 def check_limits(trials: pd.DataFrame, limits: Mapping[str, float]) -> list[Limit]:

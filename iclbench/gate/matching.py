@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from ..errors import IclError
-from ..runs.results import Comparison
+from ..runs.gate_results import Comparison
 from ..runs.run import Run
 from ..trials.settings import Settings
 from .compare import compare, gated

@@ -73,6 +73,10 @@ class Backend:
     def uses_chat(self, mode: Mode) -> bool:
         return bool(self.options.chat)
 
+    def can_score(self, chat: bool) -> bool:
+        """Whether it gives log-probabilities of continuations, of chat messages or of raw text."""
+        return True
+
     def shape(self) -> Shape:
         raise self.no_internals()
 

@@ -38,7 +38,7 @@ class Encoder:
         if not self.tokenizer.chat_template:
             raise IclError(f"{self.tokenizer.name_or_path} has no chat template. Set chat=false in its spec.")
         text = self.tokenizer.apply_chat_template(
-            [{"role": "user", "content": prompt.body}],
+            [{"role": message.role, "content": message.content} for message in prompt.messages],
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=thinking,
@@ -46,7 +46,7 @@ class Encoder:
         )
         if not thinking and _opens_thinking(text):  # some templates open the block whatever they are told
             text += "\n</think>\n\n"
-        return text + prompt.lead
+        return text + prompt.prefill
 
     def starts_in_thinking(self, request: Generate) -> bool:
         return request.prompt.chat and _opens_thinking(self.render(request.prompt, request.thinking))
@@ -113,7 +113,8 @@ class Encoder:
     def offsets(self, prompt: Prompt, suffix: str = "") -> list[tuple[int, int]]:
         """Each token's characters, counted from the start of the prompt's body."""
         text = self.render(prompt)
-        shift = text.rfind(prompt.body.strip()) - prompt.body.find(prompt.body.strip()) if prompt.chat else 0
+        body = prompt.messages[0].content
+        shift = text.rfind(body.strip()) - body.find(body.strip()) if prompt.chat else 0
         spans = self.tokenizer(text + suffix, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
         return [(0, 0)] * (0 if prompt.chat else len(self._opening)) + [(a - shift, b - shift) for a, b in spans]
 

@@ -55,7 +55,7 @@ class Model:
     def score(self, pairs: Iterable[tuple[str, str]], mask: Iterable[str | Head] = ()) -> list[float]:
         """The log-probability of each (context, continuation), as raw text, with the heads in `mask` zeroed."""
         heads = _mask(mask)
-        return [scores[0] for scores in self.run(Score(Prompt(context), (text,), heads) for context, text in pairs)]
+        return [scores[0] for scores in self.run(Score(Prompt.of(context), (text,), heads) for context, text in pairs)]
 
     def generate(
         self,
@@ -73,7 +73,7 @@ class Model:
         if max_tokens < 1:
             raise IclError(f"max_tokens must be at least 1, not {max_tokens}.")
         heads, stops = _mask(mask), (stop,) if isinstance(stop, str) else tuple(stop)
-        return self.run(Generate(Prompt(text, chat=chat), max_tokens, stops, thinking, heads) for text in prompts)
+        return self.run(Generate(Prompt.of(text, chat=chat), max_tokens, stops, thinking, heads) for text in prompts)
 
     def uses_chat(self, mode: Mode) -> bool:
         return self.backend.uses_chat(mode)

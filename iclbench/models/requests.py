@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 from zlib import crc32
 
 from ..errors import IclError
@@ -11,17 +11,60 @@ from ..errors import IclError
 Mode = Literal["choice", "generate"]
 
 
+class Span(NamedTuple):
+    """A run of characters."""
+
+    start: int
+    end: int
+
+    def moved(self, offset: int) -> "Span":
+        return Span(self.start + offset, self.end + offset)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str | None  # None for raw text
+    content: str
+
+
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """`body + lead` as raw text; under a chat template `body` is the user's turn and `lead` opens the reply."""
+    """Messages, and a prefill that opens the reply. Raw text is one message with no role."""
 
-    body: str
-    lead: str = ""
-    chat: bool = False
+    messages: tuple[Message, ...]
+    prefill: str = ""
+
+    @classmethod
+    def of(cls, text: str, prefill: str = "", chat: bool = False) -> "Prompt":
+        """One message: raw text, or a user's turn."""
+        return cls((Message("user" if chat else None, text),), prefill)
+
+    @property
+    def chat(self) -> bool:
+        return self.messages[0].role is not None
 
     @property
     def text(self) -> str:
-        return self.body + self.lead
+        """The prompt for people to read, before any chat template. Several messages are shown under their roles."""
+        if len(self.messages) == 1:
+            return self.messages[0].content + self.prefill
+        return "".join(f"{_heading(message)}{message.content}\n" for message in self.messages) + self.prefill
+
+    @property
+    def spans(self) -> list[Span]:
+        """Where each message's content stands in `text`."""
+        if len(self.messages) == 1:
+            return [Span(0, len(self.messages[0].content))]
+        spans, length = [], 0
+        for message in self.messages:
+            start = length + len(_heading(message))
+            spans.append(Span(start, start + len(message.content)))
+            length = spans[-1].end + 1
+        return spans
+
+
+def _heading(message: Message) -> str:
+    return f"[{message.role}] "
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -68,6 +111,7 @@ class Score:
     prompt: Prompt
     continuations: tuple[str, ...]
     mask: HeadMask | None = None
+    ends_turn: bool = False  # each continuation is a whole reply, so the token that ends the turn is scored with it
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +123,7 @@ class Generate:
     stop: tuple[str, ...] = ()
     thinking: bool = False
     mask: HeadMask | None = None
+    fields: str = ""  # a JSON object of further request fields, such as response_format
 
 
 @dataclass(frozen=True, slots=True)

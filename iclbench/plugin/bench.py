@@ -15,13 +15,13 @@ from ..models.cluster import OnRay
 from ..models.model import Model
 from ..models.spec import Spec
 from ..runs.run import Run, load_run
-from ..trials.design import Design
 from ..trials.episode import sweep
+from ..trials.sample import Sample
 from ..trials.settings import Settings, preset
 from .ini import find_ini, our_keys
 from .options import BY_NAME, OPTIONS
 
-PLAIN = ("examples", "queries", "seed", "mode", "max_tokens", "judge", "readout", "margin")
+PLAIN = ("examples", "input", "output", "scorer", "queries", "seed", "mode", "max_tokens", "judge", "readout", "margin")
 PATHS = ("examples", "out", "compare", "cache")
 LIMITS = ("min_corrupted_accuracy", "max_degradation")
 HARMLESS_KEYS = {"dtype", "revision", "chat", "device_map", "gains", "memory_mb", "tensor_parallel_size"}
@@ -42,7 +42,7 @@ class Bench:
         self.judge = self._model(asked.judge) if asked.judge else None
         # From here on the settings hold no credentials, and can be stored.
         self.settings = asked.updated(models=tuple(self.models), judge=self.judge and self.judge.name)
-        self.designs = {name: Design(task, self.settings) for name, task in self.tasks.items()}
+        self.designs = {name: Sample(task, self.settings) for name, task in self.tasks.items()}
         self.limits = {name: self._number(name, float, 0, 1) for name in LIMITS if self.get(name) is not None}
         self.gate = self.baseline and Gate(self.baseline, self.settings, self._trial_ids())
 

@@ -52,7 +52,7 @@ class Runner:
         bench = self.bench
         tasks = list(bench.tasks.values())
         handles = bench.models[model], bench.tasks[task], bench.settings, bench.judge
-        return Study(*handles, tasks, self._records, planning=bool(self.plan))
+        return Study(*handles, tasks, self._records, dry_run=bool(self.plan))
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         if self._refusal:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..gate.compare import overall
-from ..runs.results import Comparison, Limit
+from ..runs.gate_results import Comparison, Limit
 from .blocks import Block, Code, Grid, Items, Text
 
 

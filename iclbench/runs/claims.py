@@ -4,36 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 
-import pandas as pd
-
 from ..errors import NotApplicable
 from ..stats.intervals import Estimate
 from ..stats.verdicts import Part, Verdict, decide
+from ..trials.missing import SCENARIOS
 from ..trials.record import MISSING
-from ..trials.study import Assumption, Study
+from ..trials.study import Study
 from .finding import Finding
 from .results import Claim, Evidence, Measurement, Section, Subject
 
 Measure = Callable[[Study], Finding]
-
-
-def _right_where(where: Callable[[pd.DataFrame], pd.Series]) -> list[Assumption]:
-    return [
-        lambda trials: trials.answer.where(
-            where(trials), trials.corrupt_answer.where(trials.corrupt_answer != trials.answer)
-        ),
-        lambda trials: trials.answer.where(~where(trials), trials.decoy.where(trials.decoy != trials.answer)),
-    ]
-
-
-# The ways of filling in missing answers that move some contrast furthest, in each direction.
-EXTREMES = [
-    *_right_where(lambda trials: trials.shots >= 0),
-    *_right_where(lambda trials: trials.condition == "clean"),
-    *_right_where(lambda trials: trials.warned),
-    *_right_where(lambda trials: trials.intervention.isna()),
-    *_right_where(lambda trials: trials.position.eq(0).fillna(False)),
-]
 
 
 class Measured:
@@ -65,7 +45,7 @@ class Measured:
         verdict, reason = self._decide(found, parts)
         measured = [part for part in parts if found.has(part)]
         evidence = [Evidence(**vars(self.subject), **found.find(part), requirement=str(part)) for part in measured]
-        if self._missing and not self._study.planning:
+        if self._missing and not self._study.dry_run:
             counted = f"{self._missing} of {self._total} replies have no readable answer and count as wrong"
             if verdict == "not applicable":
                 reason += f" {counted}."
@@ -84,7 +64,7 @@ class Measured:
 
     @cached_property
     def _extremes(self) -> list[Finding]:
-        return [self._measure(replace(self._study, records={}, assumption=assumption)) for assumption in EXTREMES]
+        return [self._measure(replace(self._study, records={}, scenario=scenario)) for scenario in SCENARIOS]
 
     def _decide(self, found: Finding, parts: Sequence[Part]) -> tuple[Verdict, str]:
         reasons = [found.inapplicable, *(found.unmeasured.get(name) for p in parts for name in (p.metric, p.label))]

@@ -12,7 +12,20 @@ from ..trials.settings import Settings, preset
 
 LIBRARIES = ("iclbench", "torch", "transformers", "vllm", "openai", "numpy", "scikit-learn", "pytest")
 _OPTIONS = {"models": "model", "tasks": "task"}
-_OWN_OPTION = ("queries", "shots", "seed", "mode", "judge", "margin", "examples", "readout", "max_tokens")
+_OWN_OPTION = (
+    "queries",
+    "shots",
+    "seed",
+    "mode",
+    "judge",
+    "margin",
+    "examples",
+    "input",
+    "output",
+    "scorer",
+    "readout",
+    "max_tokens",
+)
 
 
 def command(settings: Settings, extra: list[str]) -> str:

@@ -2,28 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
-from ..stats.intervals import Estimate
 from ..stats.verdicts import Verdict, label
+from .gate_results import Comparison, Limit
+from .stored import Interval, Stored
 
-FORMAT = 1
-Outcome = Literal["pass", "fail", "inconclusive"]
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="null")
-
-
-class Interval(Stored):
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-    n: int = 0
-
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(self.value, self.low, self.high, self.n)
+FORMAT = 2
 
 
 class Subject(Stored):
@@ -86,50 +69,6 @@ class Section(Subject):
     notes: list[str] = []
     tables: list[Table] = []
     figures: list[Figure] = []
-
-
-class Flip(Stored):
-    query_id: str
-    position: int | None
-    prompt: str
-    answer: str
-    baseline: str | None
-    candidate: str | None
-
-
-class Check(Stored):
-    """One accuracy of one model on one task, against the baseline's."""
-
-    model: str
-    task: str
-    condition: Literal["clean", "corrupted"]
-    baseline: float
-    candidate: float
-    drop: Interval
-    outcome: Outcome
-    detectable: float
-    needed: int | None
-    lost: int
-    gained: int
-    flips: list[Flip]
-
-
-class Comparison(Stored):
-    baseline_model: str
-    margin: float
-    tests: int
-    unit: str
-    checks: list[Check]
-    degradation: tuple[float, float]  # baseline, candidate; reported and never gated
-
-
-class Limit(Stored):
-    model: str
-    task: str
-    name: str
-    limit: float
-    measured: Interval
-    outcome: Outcome
 
 
 class Results(Stored):

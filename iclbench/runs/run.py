@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ..errors import IclError, first_line
-from ..trials.record import Record
+from ..trials.record import Record, frame
 from ..trials.settings import Settings
-from ..trials.study import frame
+from .migration import upgraded_trial
 from .results import FORMAT, Claim, Measurement, Results
 
 RESULTS, TRIALS = "results.json", "trials.jsonl.gz"
@@ -72,6 +72,12 @@ def read_results(folder: Path) -> Results:
         raise IclError(f"{folder / RESULTS} is damaged: {first_line(error)}. Restore it, or run again.") from None
 
 
+def _record(line: bytes, stored_format: int) -> Record:
+    if stored_format == 1:
+        return Record.model_validate(upgraded_trial(json.loads(line)))
+    return Record.model_validate_json(line)
+
+
 def load_run(folder: str | Path) -> Run:
     """Read a run folder. `.claims`, `.measurements`, `.trials` and `.tables` are DataFrames."""
     folder = Path(folder).expanduser()
@@ -79,8 +85,8 @@ def load_run(folder: str | Path) -> Run:
     results = read_results(folder)
     try:
         with gzip.open(folder / TRIALS) as lines:
-            records = [Record.model_validate_json(line) for line in lines if line.strip()]
-    except (OSError, EOFError, zlib.error, ValidationError) as error:
+            records = [_record(line, results.format) for line in lines if line.strip()]
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
         raise IclError(
             f"{folder / TRIALS} is missing or damaged: {first_line(error)}. Restore it, or run again."
         ) from None

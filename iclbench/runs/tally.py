@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..trials.extraction import normal
+from ..trials.answers.extraction import normal
 
 HEADINGS = {
     "tie": "ties",

@@ -22,11 +22,14 @@ class Settings(BaseModel):
     models: tuple[str, ...] = ("HuggingFaceTB/SmolLM2-360M-Instruct",)
     tasks: tuple[str, ...] = ("operator", "operator-interleaved", "fake-word")
     examples: str | None = None
+    input: tuple[str, ...] = ()  # columns of a data file
+    output: str | None = None
     findings: tuple[str, ...] = (*BEHAVIOUR, *MECHANISM)
     seed: NonNegativeInt = 0
     margin: float = Field(default=0.2, gt=0, lt=1)
 
-    mode: Mode = "choice"
+    mode: Mode | None = None  # by default, the best for each task and model
+    scorer: str | None = None
     layout: Literal["compact", "paper"] = "compact"
     max_tokens: PositiveInt = 256
     reasoning: bool = True
@@ -61,6 +64,11 @@ class Settings(BaseModel):
     @classmethod
     def _split(cls, value: Any) -> Any:
         return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _columns(cls, value: Any) -> Any:
+        return tuple(name.strip() for name in value.split(",") if name.strip()) if isinstance(value, str) else value
 
     @field_validator("task_queries", mode="before")
     @classmethod
@@ -101,7 +109,7 @@ class Settings(BaseModel):
             if problem["type"] == "extra_forbidden":
                 raise IclError(f"Unknown setting {name!r}. Choose from: {', '.join(Settings.model_fields)}.") from None
             raise IclError(f"Bad value {problem['input']!r} for {name}. {problem['msg']}.") from None
-        if settings.judge and settings.mode != "generate":
+        if settings.judge and settings.mode == "choice":
             raise IclError("A judge reads generated replies. Add --icl-mode=generate, or drop --icl-judge.")
         return settings
 

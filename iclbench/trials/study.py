@@ -1,24 +1,28 @@
 """One model on one task: the object that benchmarks and notebooks work with."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
 from ..errors import NotApplicable
 from ..models.model import Model
-from ..models.requests import HeadMask
-from ..stats.intervals import Estimate, proportion
-from .asking import Asker
-from .design import Design
+from ..models.requests import Mode, Prompt
+from .accuracy import Competence, chance
+from .answers.answering import Answering, Question
+from .answers.generated import Generated
+from .answers.judged import Judged
+from .answers.likelihood import Likelihood
+from .condition import Treatment
 from .episode import Episode, Trial, sweep
-from .record import MISSING, Record
+from .missing import Scenario
+from .record import Answer, Key, Record, frame
+from .sample import Sample
 from .settings import Settings
 from .task import Task
-
-Assumption = Callable[[pd.DataFrame], pd.Series]  # from trials to what each is taken to have answered
+from .template import Template
+from .wording import Wording
 
 
 @dataclass(frozen=True)
@@ -27,86 +31,121 @@ class Study:
     task: Task
     settings: Settings
     judge: Model | None = None
-    peers: Sequence[Task] = ()  # all the run's tasks
-    records: dict[Any, Record] = field(default_factory=dict)  # every trial answered so far
-    assumption: Assumption | None = None  # stands in for missing answers
-    label: str | None = None  # marks the records of a study that departs from the run's method
-    planning: bool = False  # results are placeholders
+    tasks: Sequence[Task] = ()  # all the run's tasks
+    records: dict[Key, Record] = field(default_factory=dict)  # every trial answered so far
+    scenario: Scenario | None = None  # fills in missing answers
+    label: str = ""  # marks the trials of a study that departs from the run's method
+    dry_run: bool = False  # the model's results are random numbers
 
     @cached_property
-    def design(self) -> Design:
-        return Design(self.task, self.settings)
+    def sample(self) -> Sample:
+        return Sample(self.task, self.settings)
+
+    @property
+    def wording(self) -> Wording:
+        return self.task.wording_for(self.settings.layout)
 
     @cached_property
-    def asker(self) -> Asker:
-        return Asker(self.model, self.task, self.settings, self.judge)
+    def template(self) -> Template:
+        return self.task.template(self.settings.layout)
+
+    @cached_property
+    def mode(self) -> Mode:
+        """The one that was named, or else the best for this task and model."""
+        if self.settings.mode:
+            return self.settings.mode
+        # Choosing among other rows' answers would be trivially easy.
+        if self.task.open_answers or self.judge or not self.model.backend.can_score(self.template.has_turns):
+            return "generate"
+        return "choice"
+
+    @cached_property
+    def answering(self) -> Answering:
+        if self.mode == "choice":
+            return Likelihood(self.model, self.template)
+        generated = Generated(self.model, self.template, self.task, self.settings)
+        return Judged(generated, self.judge) if self.judge else generated
 
     def on(self, task: Task) -> "Study":
         return replace(self, task=task)
 
-    def answer(self, trials: Iterable[Trial], masks: Sequence[HeadMask | None] = (None,)) -> pd.DataFrame:
-        """A row for each trial under each mask, with the fields of `Record`, and `condition` and `episode`."""
-        return self.answer_each([(trial, mask) for trial in trials for mask in masks])
+    def prompt(self, trial: Trial) -> Prompt:
+        """The prompt that the answer follows directly."""
+        return Likelihood(self.model, self.template).request(trial).request.prompt
 
-    def answer_each(self, work: Sequence[tuple[Trial, HeadMask | None]]) -> pd.DataFrame:
-        records = self.asker.ask(work)
-        for record in records if self.label else ():
-            record.intervention = " + ".join(filter(None, [self.label, record.intervention]))
-        self.records.update((record.key, record) for record in records)
-        table = frame(records)
-        if self.assumption:
-            missing = table.status.isin(MISSING)
-            table["prediction"] = table.prediction.astype(object).mask(missing, self.assumption(table))
-            table["correct"] = table.correct.mask(missing, table.prediction == table.answer).astype(bool)
-        return table
+    def answer(self, trials: Iterable[Trial]) -> pd.DataFrame:
+        """A row for each trial, in order, with the fields of `Record`, and `condition` and `episode`."""
+        questions = self._questions(trials)
+        results = self.model.run(question.request for question in questions)
+        records = []
+        for question, answer in zip(questions, self.answering.read(questions, results), strict=True):
+            record = self._record(question, answer)
+            self.records[record.key] = record
+            records.append(record)
+        return self.scenario.filled(frame(records)) if self.scenario else frame(records)
 
     def sweep(self, shots: int | None = None, warned: bool = False) -> pd.DataFrame:
-        """Every episode, clean and corrupted at each position."""
-        return self.answer(sweep(self.episodes(shots, warned), warned))
+        """Every episode, clean and with one wrong example at each position."""
+        return self.answer(sweep(self.episodes(shots, warned), Treatment(warned=warned)))
 
     def clean(self, shots: int | None = None) -> pd.DataFrame:
         """The clean trials alone."""
-        return self.answer(map(Trial, self.episodes(shots)))
+        return self.answer(Trial(episode) for episode in self.episodes(shots))
 
     def episodes(self, shots: int | None = None, warned: bool = False) -> list[Episode]:
-        return self.design.episodes(shots, side=warned or shots not in (None, 0, self.design.shots[0]))
+        return self.sample.episodes(shots, side=warned or shots not in (None, 0, self.sample.shots[0]))
 
     def chance(self) -> float:
-        """The best constant guess: a random candidate, always one answer, or always one rule."""
-        episodes = self.episodes()
-        guesses = [pd.Series([1 / len(episode.candidates) for episode in episodes]).mean()]
-        guesses.append(pd.Series([episode.answer for episode in episodes]).value_counts(normalize=True).max())
-        by_rule = pd.DataFrame([{rule: text == e.answer for rule, text in e.by_rule.items()} for e in episodes])
-        return float(max([*guesses, *(by_rule.eq(True).mean())]))
+        """The accuracy of the best constant guess. A model that generates an open answer is offered no candidates."""
+        return chance(self.episodes(), among_candidates=not self.task.open_answers or self.mode == "choice")
+
+    def competence(self) -> Competence:
+        # The whole sweep, because corrupted trials share their prefixes with clean ones and are cheapest with them.
+        return Competence(self.sweep(), self.chance())
+
+    def incompetence(self) -> str | None:
+        """Why nothing can be said about a wrong example, or None if something can."""
+        reason = self.competence().lacking
+        return None if self.dry_run else reason
 
     def require_competence(self) -> None:
         if reason := self.incompetence():
             raise NotApplicable(reason)
 
-    def incompetence(self) -> str | None:
-        """Why nothing can be said about corruption: the model doesn't do the task even when the prompt is clean."""
-        trials = self.sweep()
-        clean, chance = accuracy(trials[trials.condition == "clean"]), self.chance()
-        if self.planning or (clean.low is not None and clean.low > chance):
-            return None
-        return f"Clean accuracy {clean} does not exceed chance, {chance:.2f}."
+    def _questions(self, trials: Iterable[Trial]) -> list[Question]:
+        questions = []
+        worded: dict[object, Question] = {}  # a trial is put into words once, however many masks it comes under
+        for trial in trials:
+            unmasked = trial.masked(None)
+            key = (id(trial.episode), unmasked.condition)
+            if key not in worded:
+                worded[key] = self.answering.request(unmasked)
+            request = replace(worded[key].request, mask=trial.condition.treatment.mask)
+            questions.append(Question(trial, request, worded[key].rendered))
+        return questions
 
-
-def frame(records: Iterable[Record]) -> pd.DataFrame:
-    table = pd.DataFrame([vars(record) for record in records], columns=list(Record.model_fields))
-    table["position"] = table.position.astype("Int64")
-    table["condition"] = table.position.isna().map({True: "clean", False: "corrupted"})
-    table["condition"] = table.condition.mask(table.control.astype(bool), "control")
-    table["episode"] = table.query_id.astype(str) + "#" + table.rollout.astype(str)
-    return table
-
-
-def accuracy(trials: pd.DataFrame) -> Estimate:
-    return proportion(trials.correct, trials.query_id)
-
-
-def against_clean(trials: pd.DataFrame, condition: str = "corrupted") -> pd.DataFrame:
-    """The trials of one condition, with `clean` (was their episode right when clean?) and `drop` (1, 0 or −1)."""
-    clean = trials[trials.condition == "clean"].set_index("episode").correct
-    changed = trials[trials.condition == condition].assign(clean=lambda t: t.episode.map(clean).astype(bool))
-    return changed.assign(drop=changed.clean.astype(int) - changed.correct.astype(int))
+    def _record(self, question: Question, answer: Answer) -> Record:
+        trial, episode, condition = question.trial, question.trial.episode, question.trial.condition
+        treatment = replace(condition.treatment, label=self.label) if self.label else condition.treatment
+        answer_spans = zip(trial.examples, question.rendered.answers, strict=True)
+        return Record(
+            id=trial.id,
+            model=self.model.name,
+            task=self.task.name,
+            query_id=episode.query_id,
+            rollout=episode.rollout,
+            shots=len(episode.positions),
+            wrong=condition.wrong,
+            treatment=treatment.name,
+            position=condition.position,
+            control=treatment.control,
+            warned=treatment.warned,
+            intervention=treatment.intervention,
+            rule=episode.rule,
+            prompt=question.request.prompt.text,
+            changed=next((span for example, span in answer_spans if example.is_wrong), None),
+            answer=episode.answer,
+            corrupt_answer=episode.corrupt_answer,
+            decoy=episode.decoy,
+            **vars(answer),
+        )

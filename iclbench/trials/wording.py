@@ -1,7 +1,5 @@
 """How a task is put into words. Data is substituted once, so braces in it stay text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from string import Formatter
 from typing import Annotated
 
@@ -26,14 +24,6 @@ def _template(*required: str, optional: tuple[str, ...] = ()) -> AfterValidator:
     return AfterValidator(check)
 
 
-@dataclass(frozen=True, slots=True)
-class Rendered:
-    context: str  # everything before the query
-    query: str
-    spans: tuple[tuple[int, int], ...]  # each demonstration's characters
-    answers: tuple[tuple[int, int], ...]  # and its answer's
-
-
 class Wording(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -52,21 +42,6 @@ class Wording(BaseModel):
     rule_question: Annotated[str, _template(optional=("rules", "input"))] = (
         "Which rule do the examples follow? Choose from: {rules}\nAnswer:"
     )
-
-    def render(self, shown: Sequence[tuple[str, str]], query: str, warned: bool = False, ask: str = "") -> Rendered:
-        opening = " ".join(part for part in (self.instruction, self.warning if warned else "", ask) if part)
-        text = (opening + "\n\n" if opening else "") + (self.examples_header if shown else "")
-        spans, answers = [], []
-        for given, answer in shown:
-            start = len(text)
-            for literal, name, _, _ in Formatter().parse(self.demonstration):
-                text += literal
-                if name == "answer":
-                    answers.append((len(text), len(text) + len(answer)))
-                text += {"input": given, "answer": answer, None: ""}[name]
-            spans.append((start, len(text)))
-            text += self.separator
-        return Rendered(text + self.query_header, self.query.format(input=query), tuple(spans), tuple(answers))
 
     def continued(self, answer: str) -> str:
         return self.continuation.format(answer=answer)

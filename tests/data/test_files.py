@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from iclbench import IclError, Trial, load_task
+from iclbench import Condition, IclError, Treatment, Trial, load_task
 from iclbench.data import tables
 from iclbench.data.facts import read_facts
 from iclbench.trials.episode import sweep
@@ -59,7 +59,7 @@ def test_cells_stay_the_text_that_they_were():
     task = task_from(CSV)
     assert task.labels == sorted(LABELS)
     episode = task.draw(0, 4, 0)
-    assert ROWS[0][0] in task.wording.render(Trial(episode).shown, episode.query).query
+    assert ROWS[0][0] in task.template("compact").leading_to_answer(Trial(episode), chat=False).prompt.prefill
     typed = [{"input": f"q{n}", "output": [0, False][n % 2]} for n in range(12)]
     assert task_from(json.dumps(typed), "a.json").labels == ["0", "false"]
 
@@ -69,7 +69,8 @@ def test_targeted_corruption_and_its_control():
     clean = Counter(label for _, label in Trial(episode).shown)
     assert list(clean.values()) == [4, 4, 4]
     corrupted, control = (
-        Counter(label for _, label in t.shown) for t in (Trial(episode, 2), Trial(episode, control=True))
+        Counter(label for _, label in t.shown)
+        for t in (Trial(episode, Condition((2,))), Trial(episode).under(Treatment(control=True)))
     )
     assert (corrupted[episode.answer], corrupted[episode.corrupt_answer]) == (3, 5)
     assert control[episode.answer] == 4
@@ -116,7 +117,7 @@ def test_a_task_file_names_columns_words_the_prompt_and_hides_labels():
         'data = "d.csv"\ninput = "Mail"\nhide_labels = true\ndemonstration = "{input} => {answer}"', "t.toml"
     )
     assert set(task.labels).isdisjoint(LABELS)
-    assert "a => b" in task.wording.render([("a", "b")], "").context
+    assert " => " in task.template("compact").leading_to_answer(Trial(task.draw(0, 4, 0)), chat=False).prompt.text
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 from collections import Counter
 
-from iclbench.mech import load_facts, patch_facts
-from iclbench.mech.facts import sample
-
 from iclbench import load_model
 from iclbench.data.facts import Fact
+from iclbench.mech import load_facts, patch_facts
+from iclbench.mech.facts import sample
 
 
 def test_the_built_in_facts():

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from iclbench.mech import patch_sweep
 
 from iclbench import IclError, load_model
+from iclbench.mech import patch_sweep
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/patching.json").read_text())
 CLEAN, CORRUPTED, ANSWERS = "Say the correct one:", "Say the incorrect one:", (" ab", " ac")

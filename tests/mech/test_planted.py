@@ -6,6 +6,9 @@ from random import Random
 import numpy as np
 import pytest
 from commands import ROOT, run, verdicts
+from planted import COPIER, VOTER
+
+from iclbench import IclError, against_clean, load_run
 from iclbench.benchmarks import test_ablation as ablation
 from iclbench.benchmarks import test_synergy as synergy
 from iclbench.mech import Masks, ablate, head_scores, logit_lens, train_probes
@@ -13,9 +16,6 @@ from iclbench.mech.ablation import matched_by_layer
 from iclbench.mech.consistency import jaccard, layer_null
 from iclbench.mech.heads import KINDS, HeadScores
 from iclbench.mech.patching import patch_heads
-from planted import COPIER, VOTER
-
-from iclbench import IclError, against_clean, load_run
 from iclbench.models.requests import Head
 from iclbench.runs.claims import Measured
 from iclbench.runs.results import Subject
@@ -32,7 +32,7 @@ def test_the_copier_ranks_first_and_masking_it_removes_adoption(study, kind, fil
 
 
 def test_patching_and_the_lens_find_it_too(study):
-    heads, held_out = study.model.backend.shape().heads, study.design.split()[1]
+    heads, held_out = study.model.backend.shape().heads, study.sample.split()[1]
     assert heads[patch_heads(study, held_out).mean(0).argmax()] == Head(*COPIER)
     lens = logit_lens(study).query("prompt == 'corrupted' and rule == 'corrupting'").groupby("layer").probability.mean()
     assert lens[0] < 0.1 < lens[1]

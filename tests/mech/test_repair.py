@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 import tiny as tiny_models
 from commands import ROOT
-from iclbench.mech import audit, export_checkpoint, learn_gains
-from iclbench.mech.remedies import Remedies
-from iclbench.mech.repair import as_mask, held_out, perplexity_change, training_episodes
 from planted import COPIER, Letters
 
 from iclbench import IclError, Wording, load_model, load_study
 from iclbench.cli.main import main
+from iclbench.mech import audit, export_checkpoint, learn_gains
+from iclbench.mech.remedies import Remedies
+from iclbench.mech.repair import as_mask, held_out, perplexity_change, training_episodes
 from iclbench.models.backend import Backend
 from iclbench.models.model import Model
 from iclbench.models.requests import Generation, Score
@@ -29,7 +29,7 @@ def test_gains_turn_the_copier_down_and_the_control_does_not(study):
 @pytest.mark.parametrize("task", ["operator", "fake-word"])
 def test_held_out_queries_appear_nowhere_in_training(task):
     study = load_study(load_model("scripted:last"), task)
-    unseen = {episode.query for episode in study.design.of(held_out(study))}
+    unseen = {episode.query for episode in study.sample.of(held_out(study))}
     assert unseen >= {episode.query for episode in study.episodes()}
     for episode in training_episodes(study, 100):
         assert unseen.isdisjoint([episode.query, *(demo.input for demo in episode.demos)])

@@ -13,7 +13,7 @@ OPTIONS = (" 7\n", " 12\n")
 @pytest.fixture
 def seen(tiny):
     spans = ((0, 9), (20, 29))
-    request = Inspect(Prompt(CLEAN), (Prompt(CHANGED),), PARTS, Readout("answer", OPTIONS), spans, None, OPTIONS)
+    request = Inspect(Prompt.of(CLEAN), (Prompt.of(CHANGED),), PARTS, Readout("answer", OPTIONS), spans, None, OPTIONS)
     return tiny.model.run([request])[0]
 
 

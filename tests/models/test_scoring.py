@@ -64,14 +64,14 @@ def test_longrope_switches_for_each_sequence_alone(tmp_path):
 @pytest.mark.parametrize("chat", [False, True])
 def test_exactly_the_start_token_of_training(tmp_path, opening, chat):
     encoder = load_model(tiny_models.build(tmp_path, words=tiny_models.tokenizer(opening))).backend.encoder
-    tokens = encoder.prompt(Prompt("Hello", chat=chat))
+    tokens = encoder.prompt(Prompt.of("Hello", chat=chat))
     assert tokens.count(0) == (chat or opening != "$A")
     assert 1 not in tokens
 
 
 def test_a_token_that_spans_prompt_and_answer(llama):
     model, plain = load_model(llama), tiny_models.Plain(llama)
-    [scores] = model.run([Score(Prompt("It is Par"), ("is", "ma"))])
+    [scores] = model.run([Score(Prompt.of("It is Par"), ("is", "ma"))])
     assert scores == pytest.approx([plain.score("It is ", "Paris"), plain.score("It is ", "Parma")], abs=1e-4)
 
 
@@ -86,7 +86,7 @@ def test_a_long_prompt_is_refused_and_an_exact_fit_runs(tmp_path):
 def test_thinking_is_closed_before_scoring(tmp_path):
     words = tiny_models.tokenizer(template=tiny_models.TEMPLATE + "<think>\n")
     encoder = load_model(tiny_models.build(tmp_path, words=words)).backend.encoder
-    assert encoder.render(Prompt("Q", "A:", chat=True)).endswith("</think>\n\nA:")
+    assert encoder.render(Prompt.of("Q", "A:", chat=True)).endswith("</think>\n\nA:")
 
 
 def test_heads_that_do_not_exist(llama, folder_of):

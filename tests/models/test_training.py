@@ -4,7 +4,7 @@ import pytest
 from iclbench import load_model
 from iclbench.models.requests import HeadMask, Inspect, Prompt, Readout, Score, Train
 
-CHOICE = Score(Prompt("1 ? 2 ="), (" 3\n", " 2\n"))
+CHOICE = Score(Prompt.of("1 ? 2 ="), (" 3\n", " 2\n"))
 NEUTRAL = "The river froze early that year."
 
 
@@ -42,7 +42,7 @@ def test_an_inspection_under_a_mask_sees_the_masked_model(tiny):
 
 
 def test_a_step_taken_in_parts_learns_the_same(llama, monkeypatch):
-    step = tuple(Score(Prompt(f"{n} ? 2 ="), (f" {n + 2}\n", " 0\n")) for n in range(5))
+    step = tuple(Score(Prompt.of(f"{n} ? 2 ="), (f" {n + 2}\n", " 0\n")) for n in range(5))
     found = []
     for tokens in (1, 10_000):
         monkeypatch.setattr("iclbench.models.engine.training.GRAPH_TOKENS", tokens)

@@ -51,7 +51,7 @@ def test_strict_fails_a_claim_that_is_not_reproduced(here):
 def test_the_run_folder(stored):
     folder = stored("last")
     results = json.loads((folder / "results.json").read_text(), parse_constant=pytest.fail)
-    assert (results["format"], results["complete"]) == (1, True)
+    assert (results["format"], results["complete"]) == (2, True)
     assert {"finding", "model", "task", "metric", "params", "value", "low", "high", "n"} <= set(
         results["measurements"][0]
     )

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import tiny as tiny_models
 from commands import command
-from iclbench.mech import patch_sweep
 
 from iclbench import IclError, load_model
+from iclbench.mech import patch_sweep
 from iclbench.models.cache import Cache
 from iclbench.models.gains import Gains
 from iclbench.models.requests import Prompt, Score
@@ -92,7 +92,7 @@ def test_a_full_disk_gets_a_message(here):
 
 
 def test_concurrent_writers_lose_nothing(here):
-    requests = [Score(Prompt(str(number)), ("a",)) for number in range(60)]
+    requests = [Score(Prompt.of(str(number)), ("a",)) for number in range(60)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda request: Cache(here).put("model", {request: [float(request.prompt.text)]}), requests))
     assert Cache(here).get("model", requests) == {request: [number] for number, request in enumerate(requests)}

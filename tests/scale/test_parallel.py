@@ -10,10 +10,10 @@ from unittest.mock import patch
 import psutil
 import pytest
 from commands import OPERATOR, environment, run, start
-from iclbench.mech import patch_sweep
 from ray_cluster import two_nodes
 
 from iclbench import IclError, load_model, load_run
+from iclbench.mech import patch_sweep
 from iclbench.models.cluster import OnRay
 from iclbench.models.model import Model
 

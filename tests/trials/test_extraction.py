@@ -1,7 +1,7 @@
 import pytest
 
-from iclbench.trials.extraction import extract, without_thinking
-from iclbench.trials.judge import read_verdict
+from iclbench.trials.answers.extraction import extract, without_thinking
+from iclbench.trials.answers.judge import read_verdict
 
 NUMBERS, LABELS = ("5", "-5", "12", "9", "7"), ("red", "dark red", "blue")
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iclbench import IclError, Trial, load_model, load_study, load_task
+from iclbench import IclError, Treatment, load_model, load_study, load_task
 from iclbench.trials.episode import sweep
 
 TASKS = {name: load_task(name) for name in ("operator", "operator-interleaved", "fake-word")}
@@ -17,7 +17,7 @@ def test_one_example_is_wrong_and_none_is_the_query(name, index, shots, seed):
     assert len(corrupted) == len(clean.shown) == shots
     for position, trial in enumerate(corrupted):
         assert [at for at in range(shots) if trial.shown[at] != clean.shown[at]] == [position]
-        assert Trial(episode, position, warned=True).shown == trial.shown
+        assert trial.under(Treatment(warned=True)).shown == trial.shown
 
 
 @given(st.integers(0, 299), st.integers(0, 9))
@@ -46,7 +46,7 @@ def test_the_paper_preset_asks_the_papers_queries_three_times():
 
 
 def test_heads_are_chosen_and_tested_on_different_queries():
-    chosen, tested = study(head_queries=20).design.split()
+    chosen, tested = study(head_queries=20).sample.split()
     assert {episode.query for episode in chosen}.isdisjoint(episode.query for episode in tested)
 
 

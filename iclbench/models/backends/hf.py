@@ -97,7 +97,7 @@ class Transformers(LocalBackend):
         return {**described, "dtype": self.dtype, "device": self._device_name(), **size}
 
     def footprint(self) -> str:
-        most = max(self.memory(), self.memory(Generate(Prompt(""), 1)))
+        most = max(self.memory(), self.memory(Generate(Prompt.of(""), 1)))
         weights = f"{self.weight_bytes / GIB:.1f} GiB of weights in {self.dtype} on {self.device}"
         return f"about {weights}, and up to {most / GIB + 1:.0f} GiB more for a batch"
 

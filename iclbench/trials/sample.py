@@ -11,7 +11,7 @@ from .task import Task
 
 
 @dataclass(frozen=True)
-class Design:
+class Sample:
     task: Task
     settings: Settings
 
@@ -38,10 +38,10 @@ class Design:
         if len(self.order) < 6:
             raise NotApplicable(f"{self.task.name} has {len(self.order)} queries, too few to hold some out.")
         chosen = min(self.settings.head_queries, max(4, len(self.order) // 2))
-        first = [episode for episode in self.of(self.order[:chosen]) if episode.telling]
+        first = [episode for episode in self.of(self.order[:chosen]) if episode.tells_rules_apart]
         used = {episode.query for episode in first}  # a task may ask one input under several rules
         rest = (self.of([index]) for index in self.order[chosen:])
-        fresh = (own for group in rest if (own := [e for e in group if e.telling and e.query not in used]))
+        fresh = (own for group in rest if (own := [e for e in group if e.tells_rules_apart and e.query not in used]))
         second = [episode for group in islice(fresh, self.settings.held_out_queries) for episode in group]
         if min(len(first), len(second)) < 2:
             raise NotApplicable(f"{self.task.name} has too few queries that tell its rules apart to hold some out.")

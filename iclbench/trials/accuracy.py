@@ -1,0 +1,50 @@
+"""Accuracy on a table of trials, and whether it is high enough for a wrong example to matter."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ..stats.intervals import Estimate, proportion
+from .episode import Episode
+
+
+def accuracy(trials: pd.DataFrame) -> Estimate:
+    return proportion(trials.correct, trials.query_id)
+
+
+def against_clean(trials: pd.DataFrame, condition: str = "corrupted") -> pd.DataFrame:
+    """The trials of one condition, with `clean` (was their episode right when clean?) and `drop` (1, 0 or −1)."""
+    right_when_clean = trials[trials.condition == "clean"].set_index("episode").correct
+    changed = trials[trials.condition == condition]
+    clean = changed.episode.map(right_when_clean).astype(bool)
+    return changed.assign(clean=clean, drop=clean.astype(int) - changed.correct.astype(int))
+
+
+def chance(episodes: Sequence[Episode], among_candidates: bool = True) -> float:
+    """The accuracy of the best constant guess: always one answer, always one rule, or a random candidate."""
+    by_answer = Counter(episode.answer for episode in episodes)
+    by_rule = Counter[str]()
+    for episode in episodes:
+        by_rule.update(rule for rule, answer in episode.by_rule.items() if answer == episode.answer)
+    guesses = [hits / len(episodes) for hits in (*by_answer.values(), *by_rule.values())]
+    if among_candidates:
+        guesses.append(pd.Series([1 / len(episode.candidates) for episode in episodes]).mean())
+    return float(max(guesses))
+
+
+@dataclass(frozen=True)
+class Competence:
+    """Nothing can be said about a wrong example unless the model does the task when the prompt is clean."""
+
+    trials: pd.DataFrame  # only the clean ones count
+    chance: float
+
+    @property
+    def lacking(self) -> str | None:
+        """Why the model is not competent, or None if it is."""
+        clean = accuracy(self.trials[self.trials.condition == "clean"])
+        if clean.low is not None and clean.low > self.chance:
+            return None
+        return f"Clean accuracy {clean} does not exceed chance, {self.chance:.2f}."

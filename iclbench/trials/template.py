@@ -1,0 +1,91 @@
+"""A template turns examples and a query into a prompt."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from string import Formatter
+from typing import ClassVar
+
+from ..models.requests import Prompt, Span
+from .episode import Example, Trial
+from .wording import Wording
+
+
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    """Spans count characters of `prompt.text`."""
+
+    prompt: Prompt
+    examples: tuple[Span, ...]
+    answers: tuple[Span, ...]  # each example's answer
+
+
+class Template(ABC):
+    has_turns: ClassVar[bool] = False  # examples are chat turns, so an answer is a whole reply and needs a chat model
+    request_fields: str = ""  # JSON: what else a chat request carries, such as response_format
+
+    @abstractmethod
+    def leading_to_answer(self, trial: Trial, chat: bool) -> Rendered:
+        """A prompt that the answer follows directly."""
+
+    @abstractmethod
+    def asking_for_reply(self, trial: Trial, reasoning: bool) -> Rendered:
+        """A chat prompt that the model replies to in its own words."""
+
+    @abstractmethod
+    def continued(self, answer: str) -> str:
+        """An answer as it would follow the prompt."""
+
+
+@dataclass(frozen=True)
+class OneMessage(Template):
+    """The instruction, the examples and the query, one after another in one text."""
+
+    wording: Wording
+
+    def leading_to_answer(self, trial: Trial, chat: bool) -> Rendered:
+        return self.lay_out(trial.examples, self._query(trial), chat, self._opening(trial))
+
+    def asking_for_reply(self, trial: Trial, reasoning: bool) -> Rendered:
+        requests = [self.wording.reasoning] if reasoning else []
+        requests.append(self.wording.answer_format.format(choices=", ".join(sorted(trial.episode.candidates))))
+        laid_out = self.lay_out(trial.examples, self._query(trial), True, self._opening(trial, *requests))
+        return Rendered(Prompt.of(laid_out.prompt.text, chat=True), laid_out.examples, laid_out.answers)
+
+    def continued(self, answer: str) -> str:
+        return self.wording.continued(answer)
+
+    def lay_out(self, examples: Sequence[Example], query: str, chat: bool, opening: str) -> Rendered:
+        """The opening and the examples are the message, and the worded query is the prefill."""
+        text = opening + "\n\n" if opening else ""
+        if examples:
+            text += self.wording.examples_header
+        example_spans, answer_spans = [], []
+        for example in examples:
+            values = {**example.columns, "input": example.input, "answer": example.answer}
+            worded, answer = fill(self.wording.demonstration, values)
+            example_spans.append(Span(len(text), len(text) + len(worded)))
+            answer_spans.append(answer.moved(len(text)))
+            text += worded + self.wording.separator
+        text += self.wording.query_header
+        prompt = Prompt.of(text, query, chat)
+        return Rendered(prompt, tuple(example_spans), tuple(answer_spans))
+
+    def _opening(self, trial: Trial, *requests: str) -> str:
+        warning = self.wording.warning if trial.condition.treatment.warned else ""
+        return " ".join(part for part in (self.wording.instruction, warning, *requests) if part)
+
+    def _query(self, trial: Trial) -> str:
+        return fill(self.wording.query, {**trial.episode.columns, "input": trial.episode.query})[0]
+
+
+def fill(template: str, values: Mapping[str, str]) -> tuple[str, Span]:
+    """The template with its {fields} filled, and where {answer} went. Braces in the values stay text."""
+    text, answer = "", Span(0, 0)
+    for literal, name, _, _ in Formatter().parse(template):
+        text += literal
+        if name == "answer":
+            answer = Span(len(text), len(text) + len(values[name]))
+        if name is not None:
+            text += values[name]
+    return text, answer
