@@ -9,7 +9,10 @@ import pandas as pd
 from ..errors import IclError
 from ..runs.gate_results import Comparison
 from ..runs.run import Run
+from ..trials.episode import sweep
+from ..trials.sample import Sample
 from ..trials.settings import Settings
+from ..trials.study import Study
 from .compare import compare, gated
 
 _METHOD = ("mode",)
@@ -37,7 +40,7 @@ def sweep_of(run: Run, trials: pd.DataFrame, model: str, task: str) -> pd.DataFr
 
 
 @dataclass
-class Gate:
+class _Pairing:
     baseline: Run
     settings: Settings  # the candidate's
     asked: Mapping[str, set[str]]  # the candidate's trial ids on each task
@@ -83,6 +86,21 @@ class Gate:
         return compare(self._held(model, task), trials, self.settings.margin, pairs, by_episode)
 
 
+class Gate:
+    """A run's comparison with its baseline. Whatever can be refused is refused here, before any model loads."""
+
+    def __init__(self, baseline: Run, settings: Settings, samples: Mapping[str, Sample]) -> None:
+        asked = {name: {trial.id for trial in sweep(sample.episodes())} for name, sample in samples.items()}
+        self._pairing = _Pairing(baseline, settings, asked)
+
+    def prepared(self, study: Study) -> Study:
+        """The study as it must be asked to be comparable with the baseline."""
+        return study
+
+    def check(self, study: Study) -> Comparison:
+        return self._pairing.check(study.model.name, study.task.name, study.sweep())
+
+
 def refuse_incomplete(run: Run, role: str) -> None:
     if not run.results.complete:
         raise IclError(f"The {role} {run.folder} is incomplete. Run its command again to finish it.")
@@ -94,8 +112,8 @@ def compare_runs(baseline: Run, candidate: Run, margin: float | None = None) -> 
     settings = candidate.settings.updated(margin=baseline.settings.margin if margin is None else margin)
     trials, tasks = candidate.trials, candidate.results.provenance["tasks"]
     sweeps = {(model, task): sweep_of(candidate, trials, model, task) for model in settings.models for task in tasks}
-    for (model, task), sweep in sweeps.items():
-        if not (sweep.condition == "corrupted").any():
+    for (model, task), swept in sweeps.items():
+        if not (swept.condition == "corrupted").any():
             raise IclError(f"{candidate.folder} has no corrupted trials of {model} on {task}. Include degradation.")
-    gate = Gate(baseline, settings, {task: set(sweep.id) for (_, task), sweep in sweeps.items()})
-    return [gate.check(model, task, sweep) for (model, task), sweep in sweeps.items()]
+    gate = _Pairing(baseline, settings, {task: set(swept.id) for (_, task), swept in sweeps.items()})
+    return [gate.check(model, task, swept) for (model, task), swept in sweeps.items()]

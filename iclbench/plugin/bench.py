@@ -9,22 +9,34 @@ import pytest
 
 from ..data.loading import load_tasks
 from ..errors import IclError
+from ..gate.inheriting import inherited_settings
 from ..gate.matching import Gate
 from ..models.cache import Cache, default_folder
 from ..models.cluster import OnRay
 from ..models.model import Model
 from ..models.spec import Spec
-from ..runs.run import Run, load_run
-from ..trials.episode import sweep
+from ..runs.run import load_run
 from ..trials.sample import Sample
 from ..trials.settings import Settings, preset
 from .ini import find_ini, our_keys
 from .options import BY_NAME, OPTIONS
 
-PLAIN = ("examples", "input", "output", "scorer", "queries", "seed", "mode", "max_tokens", "judge", "readout", "margin")
-PATHS = ("examples", "out", "compare", "cache")
+PLAIN = (
+    "examples",
+    "prompt",
+    "input",
+    "output",
+    "scorer",
+    "queries",
+    "seed",
+    "mode",
+    "max_tokens",
+    "judge",
+    "readout",
+    "margin",
+)
+PATHS = ("examples", "prompt", "out", "compare", "cache")
 LIMITS = ("min_corrupted_accuracy", "max_degradation")
-HARMLESS_KEYS = {"dtype", "revision", "chat", "device_map", "gains", "memory_mb", "tensor_parallel_size"}
 
 
 class Bench:
@@ -44,7 +56,7 @@ class Bench:
         self.settings = asked.updated(models=tuple(self.models), judge=self.judge and self.judge.name)
         self.designs = {name: Sample(task, self.settings) for name, task in self.tasks.items()}
         self.limits = {name: self._number(name, float, 0, 1) for name in LIMITS if self.get(name) is not None}
-        self.gate = self.baseline and Gate(self.baseline, self.settings, self._trial_ids())
+        self.gate = self.baseline and Gate(self.baseline, self.settings, self.designs)
 
     def get(self, name: str) -> Any:
         """An option's value: from the command line, else from the ini file, else None."""
@@ -108,13 +120,7 @@ class Bench:
             changes[key.replace("-", "_")] = None if value.lower() == "none" else value
         if not self.baseline:
             return preset(self.get("preset") or "quick").updated(**changes)
-        before = self.baseline.settings
-        _refuse_to_inherit(self.baseline, changes)
-        if self.get("preset") not in (None, before.preset):
-            before = preset(self.get("preset")).updated(
-                models=before.models, tasks=before.tasks, examples=before.examples
-            )
-        return before.updated(**changes)
+        return inherited_settings(self.baseline, self.get("preset"), changes)
 
     def _model(self, spec: str) -> Model:
         backend: Any = Spec.parse(spec).open()
@@ -125,20 +131,6 @@ class Bench:
             backend = OnRay(backend, self.get("ray"), replicas)
         return Model(backend, None if self.get("plan") else self.cache)
 
-    def _trial_ids(self) -> dict[str, set[str]]:
-        return {name: {trial.id for trial in sweep(design.episodes())} for name, design in self.designs.items()}
-
     @property
     def handles(self) -> list[Model]:
         return [*self.models.values(), *filter(None, [self.judge])]
-
-
-def _refuse_to_inherit(baseline: Run, changes: dict[str, Any]) -> None:
-    """A run folder may come from anywhere. It must not run code here, or choose where a key is sent."""
-    before = baseline.settings
-    specs = [("model", spec) for spec in before.models if "models" not in changes]
-    specs += [("judge", before.judge)] if before.judge and "judge" not in changes else []
-    risky = [(o, s) for o, s in specs if s.startswith("openai:") or set(Spec.parse(s).options) - HARMLESS_KEYS]
-    risky += [("task", task) for task in before.tasks if ".py:" in task and "tasks" not in changes]
-    for option, value in risky:
-        raise IclError(f"The baseline's {option} {value} is not taken over unasked. Name it with --icl-{option}.")

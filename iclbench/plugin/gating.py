@@ -24,7 +24,7 @@ class GateItem(pytest.Item):
         trials = runner.study(*self.subject).sweep()
         problems = []
         if bench.gate:
-            comparison = bench.gate.check(*self.subject, trials)
+            comparison = bench.gate.check(runner.study(*self.subject))
             runner.outbox["gate"].append(comparison.model_dump())
             self.user_properties += [(f"{c.condition}_drop", str(c.drop.estimate)) for c in comparison.checks]
             if any(check.outcome != "pass" for check in comparison.checks):

@@ -22,6 +22,7 @@ OPTIONS = (
     Option("model", "linelist", "SPEC", "[backend:]name[,key=value…]; backends: hf, vllm, openai (repeatable)"),
     Option("task", "linelist", "NAME_OR_FILE", "a built-in task, a data file or a task file (repeatable)"),
     Option("examples", "string", "FILE", "your prompt's fixed examples; the task is then a file of test queries"),
+    Option("prompt", "string", "FILE", "your chat prompt, as JSON or YAML messages; the task is then its test data"),
     Option("input", "string", "COLUMN[,COLUMN…]", "the data file's columns that the model is shown"),
     Option("output", "string", "COLUMN", "the data file's column that holds the answer"),
     Option("preset", "string", "NAME", "quick (the default), gate or paper"),

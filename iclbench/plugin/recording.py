@@ -14,6 +14,7 @@ from ..runs.folder import RunFolder
 from ..runs.provenance import command, environment
 from ..runs.results import Results
 from ..runs.run import Run
+from ..runs.task_facts import task_facts
 from ..trials.record import Record
 from .bench import Bench
 
@@ -40,14 +41,7 @@ class Recorder:
         self._received: dict[str, dict[str, Any]] = {}
         self._records: dict[Any, Record] = {}
         self._said: list[str] = []
-        tasks = {
-            name: {
-                "notes": list(design.task.notes),
-                "shots": design.shots[0],
-                "episodes": [f"{episode.query_id}#{episode.rollout}" for episode in design.episodes()],
-            }
-            for name, design in bench.designs.items()
-        }
+        tasks = {name: task_facts(sample) for name, sample in bench.designs.items()}
         keyword = bench.config.option.keyword
         self.results.provenance |= {"command": command(settings, ["-k", keyword] if keyword else []), **environment()}
         self.results.provenance |= {"models": {}, "tasks": tasks}

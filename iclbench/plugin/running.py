@@ -52,7 +52,8 @@ class Runner:
         bench = self.bench
         tasks = list(bench.tasks.values())
         handles = bench.models[model], bench.tasks[task], bench.settings, bench.judge
-        return Study(*handles, tasks, self._records, dry_run=bool(self.plan))
+        study = Study(*handles, tasks, self._records, dry_run=bool(self.plan))
+        return bench.gate.prepared(study) if bench.gate else study
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         if self._refusal:

@@ -20,6 +20,7 @@ _OWN_OPTION = (
     "judge",
     "margin",
     "examples",
+    "prompt",
     "input",
     "output",
     "scorer",

@@ -22,15 +22,16 @@ class Settings(BaseModel):
     models: tuple[str, ...] = ("HuggingFaceTB/SmolLM2-360M-Instruct",)
     tasks: tuple[str, ...] = ("operator", "operator-interleaved", "fake-word")
     examples: str | None = None
+    prompt: str | None = None  # a file of chat messages
     input: tuple[str, ...] = ()  # columns of a data file
     output: str | None = None
     findings: tuple[str, ...] = (*BEHAVIOUR, *MECHANISM)
     seed: NonNegativeInt = 0
-    margin: float = Field(default=0.2, gt=0, lt=1)
+    margin: float = Field(default=0.03, gt=0, lt=1)
 
     mode: Mode | None = None  # by default, the best for each task and model
     scorer: str | None = None
-    layout: Literal["compact", "paper"] = "compact"
+    layout: Literal["compact", "paper", "turns"] = "compact"
     max_tokens: PositiveInt = 256
     reasoning: bool = True
     thinking: bool = False
@@ -39,7 +40,7 @@ class Settings(BaseModel):
     sampling: Literal["queries", "episodes"] = "queries"
     queries: int = Field(default=40, ge=2, le=1_000_000)
     task_queries: dict[str, PositiveInt] = {"operator": 120, "fake-word": 24}
-    rollouts: PositiveInt = 1
+    rollouts: int = Field(default=1, ge=1, le=1000)
     shots: tuple[int, ...] = Field(default=(4, 8), min_length=1)
     more_shots_on: tuple[str, ...] | None = ("operator",)
     side_queries: NonNegativeInt | None = 12
@@ -118,7 +119,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "quick": {},
     "gate": {
         "findings": BEHAVIOUR,
-        "margin": 0.03,
         "sampling": "episodes",
         "queries": 1800,
         "task_queries": {},
@@ -127,7 +127,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper": {
         "findings": (*BEHAVIOUR, *MECHANISM, "entropy"),
-        "margin": 0.15,
         "mode": "generate",
         "layout": "paper",
         "max_tokens": 1024,
