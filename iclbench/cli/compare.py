@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from ..gate.compare import overall
 from ..gate.matching import compare_runs
 from ..reports.blocks import markdown, plain
 from ..reports.gate import gate_blocks
+from ..runs.gate_results import overall
 from ..runs.run import load_run
 
 

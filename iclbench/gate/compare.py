@@ -1,6 +1,5 @@
 """The gate itself: a pure function of two sets of trials."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
 from math import ceil, inf, sqrt
 from typing import Any
@@ -31,11 +30,6 @@ def decide(drops: Any, clusters: Any, margin: float, tests: int) -> tuple[Outcom
         return "pass", drop
     corrected = difference(drops, clusters, level=1 - 0.05 / tests)
     return "fail" if corrected.low is not None and corrected.low > 0 else "inconclusive", drop
-
-
-def overall(outcomes: Iterable[Outcome]) -> Outcome:
-    found = set(outcomes)
-    return "fail" if "fail" in found or not found else "inconclusive" if "inconclusive" in found else "pass"
 
 
 def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, margin: float, pairs: int, by_episode: bool) -> Comparison:

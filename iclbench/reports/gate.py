@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..gate.compare import overall
-from ..runs.gate_results import Comparison, Limit
+from ..runs.gate_results import Comparison, Limit, overall
 from .blocks import Block, Code, Grid, Items, Text
 
 

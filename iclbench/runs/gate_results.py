@@ -1,10 +1,19 @@
 """The gate's and the limits' part of results.json."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from .stored import Interval, Stored
 
 Outcome = Literal["pass", "fail", "inconclusive"]
+
+
+def overall(outcomes: Iterable[Outcome]) -> Outcome:
+    """The worst of them. With none at all, nothing has passed."""
+    distinct = set(outcomes)
+    if "fail" in distinct or not distinct:
+        return "fail"
+    return "inconclusive" if "inconclusive" in distinct else "pass"
 
 
 class Flip(Stored):
@@ -40,6 +49,10 @@ class Comparison(Stored):
     unit: str
     checks: list[Check]
     degradation: tuple[float, float]  # baseline, candidate; reported and never gated
+
+    @property
+    def outcome(self) -> Outcome:
+        return overall(check.outcome for check in self.checks)
 
 
 class Limit(Stored):

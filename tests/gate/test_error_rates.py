@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from iclbench.gate.compare import decide, overall
+from iclbench.gate.compare import decide
+from iclbench.runs.gate_results import overall
 from iclbench.trials.settings import preset
 
 GATE, TASKS, RUNS = preset("gate"), 3, 400
