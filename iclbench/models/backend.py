@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..errors import IclError, NotApplicable, first_line
 from .batching import split
 from .encoding import Encoder
-from .requests import Head, Mode, Request
+from .fields import fields_beyond_greedy, with_users_token_limit
+from .requests import Generate, Head, Inspect, Mode, Request, Score, Sweep, Train
 from .spec import Spec
 
 
@@ -39,8 +40,22 @@ class Shape:
                 raise NotApplicable(f"There is no head {head}: layer {head.layer} has no attention heads.")
 
 
+@dataclass(frozen=True)
+class Supports:
+    """What a backend can do. Anything else is refused before it reaches the backend."""
+
+    requests: tuple[type, ...] = (Score, Generate)
+    masks: bool = False
+    chat_scores: bool = False  # `Score` on chat messages, with a prefill or with `ends_turn`
+    request_fields: bool = False  # `Generate.fields`, beyond a token limit and greedy decoding
+
+
+ALL_REQUESTS = (Score, Generate, Inspect, Sweep, Train)
+
+
 class Backend:
     options_type: ClassVar[type[Options]] = Options
+    supports: ClassVar[Supports] = Supports()
     options: Any
 
     def __init__(self, spec: Spec) -> None:
@@ -75,7 +90,7 @@ class Backend:
 
     def can_score(self, chat: bool) -> bool:
         """Whether it gives log-probabilities of continuations, of chat messages or of raw text."""
-        return True
+        return Score in self.supports.requests and (self.supports.chat_scores or not chat)
 
     def shape(self) -> Shape:
         raise self.no_internals()
@@ -88,6 +103,26 @@ class Backend:
         return NotApplicable(
             f"The {self.spec.backend} backend doesn't show a model's internals. Use --icl-model=hf:{self.spec.name}."
         )
+
+    def refuse_unsupported(self, request: Request) -> None:
+        supports, subject = self.supports, f"The {self.spec.backend} backend"
+        if isinstance(request, Score):
+            if Score not in supports.requests:
+                raise IclError(f"{subject} can't score answers. Use --icl-mode generate.")
+            if request.prompt.chat and not supports.chat_scores:
+                raise IclError(f"{subject} can't score answers to chat messages. Use --icl-mode generate.")
+        elif isinstance(request, Generate):
+            if Generate not in supports.requests:
+                raise IclError(f"{subject} can't generate replies. Use --icl-mode choice.")
+            if not supports.request_fields and (names := fields_beyond_greedy(request)):
+                raise IclError(
+                    f"{subject} can't apply these request fields: {', '.join(names)}. "
+                    "Remove them from the prompt file, or test the model on its server with an openai: spec."
+                )
+        elif type(request) not in supports.requests:
+            raise self.no_internals()
+        if request.mask and not supports.masks:
+            raise self.no_internals()
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuse requests that can't be answered, before any weights load."""
@@ -107,7 +142,7 @@ class Backend:
     def within_memory(self, batch: Sequence[Request]) -> Iterator[dict[Request, Any]]:
         """Compute a batch, halving it for as long as memory runs out."""
         try:
-            results = self.compute(batch)
+            results = self.compute([with_users_token_limit(request) for request in batch])
         except (MemoryError, RuntimeError) as error:
             if not _out_of_memory(error):
                 raise

@@ -22,20 +22,29 @@ class Model:
         self.counts: Counter[str] = Counter()  # requests computed, shared within this process, and read from the cache
         self._results: dict[Request, Any] = {}
         self._from_cache: set[Request] = set()
+        self._reused: set[int] = set()  # hashes, so that `forget` can free the requests themselves
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
+
+    @property
+    def reused(self) -> int:
+        """How many distinct requests were answered from the cache."""
+        return len(self._reused)
 
     def run(self, requests: Iterable[Request]) -> list[Any]:
         """Results in order. Nothing is computed twice, and weights load only if something is missing."""
         requests = list(requests)
         wanted = set(requests)
         missing = [request for request in dict.fromkeys(requests) if request not in self._results]
+        for request in missing:
+            self.backend.refuse_unsupported(request)
         scope = self._cache_scope() if missing else None
         if self.cache and scope:
             found = self.cache.get(scope, missing)
             self._keep(found)
             self._from_cache.update(found)
+            self._reused.update(map(hash, found))
             missing = [request for request in missing if request not in found]
         cached = len(wanted & self._from_cache)
         self.counts.update(cached=cached, shared=len(wanted) - cached - len(missing))

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
 from ..errors import IclError
+from .backends import backend_class
 
 if TYPE_CHECKING:
     from .backend import Backend
@@ -30,9 +30,7 @@ class Spec:
         head, *pairs = (part.strip() for part in re.split(r",(?=\s*[\w-]+\s*=)", text.strip().rstrip(",")))
         prefix = re.match(r"([a-z][\w-]+):(.*)", head)
         backend, name = prefix.groups() if prefix else ("hf", head)
-        known = entry_points(group="iclbench.backends").names
-        if backend not in known:
-            raise IclError(f"Unknown backend {backend!r}. Choose from: {', '.join(sorted(known))}.")
+        backend_class(backend)  # refuses an unknown one
         if not name:
             raise IclError("A model spec needs a name: [backend:]name[,key=value…].")
         return cls(backend, name, {key.strip(): value.strip() for key, _, value in (p.partition("=") for p in pairs)})
@@ -44,4 +42,4 @@ class Spec:
 
     def open(self) -> "Backend":
         """The backend for this spec, with its keys checked and nothing loaded."""
-        return entry_points(group="iclbench.backends")[self.backend].load()(self)
+        return backend_class(self.backend)(self)

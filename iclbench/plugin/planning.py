@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..models.placeholder import Placeholder
+from ..models.dry_run import DryRun
 from ..reports.blocks import Grid, Text, plain
 from ..runs.results import Subject
 from ..trials.study import Study
@@ -22,7 +22,7 @@ class Plan:
         self._rows: dict[tuple[str, str], Counter[str]] = {}
         self._seen: set[Any] = set()
         for model in bench.handles:
-            model.executor = Placeholder(model.backend, self._tally)
+            model.executor = DryRun(model.backend, self._tally)
 
     @contextmanager
     def counting(self, subject: Subject, study: Study) -> Iterator[None]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import psutil
 
 from ...errors import IclError, require
-from ..backend import Options, Shape
+from ..backend import ALL_REQUESTS, Options, Shape, Supports
 from ..checkpoint import Checkpoint
 from ..encoding import Tokens
 from ..gains import Gains
@@ -36,6 +36,7 @@ class TransformersOptions(Options):
 
 class Transformers(LocalBackend):
     options_type = TransformersOptions
+    supports = Supports(ALL_REQUESTS, masks=True, chat_scores=True)
 
     @cached_property
     def _gains(self) -> Gains | None:
@@ -245,3 +246,6 @@ class Transformers(LocalBackend):
         from ..engine.training import train
 
         return [{"gains": train(self.engine, self.encoder, request)} for request in batch]
+
+
+BACKEND = Transformers

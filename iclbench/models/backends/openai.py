@@ -12,8 +12,9 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from ...errors import IclError, first_line, require
-from ..backend import Backend, Options
+from ..backend import Backend, Options, Supports
 from ..encoding import shared_length
+from ..fields import TOKEN_LIMITS, user_fields
 from ..requests import Generate, Generation, Mode, Request, Score
 from ..spec import redact
 
@@ -30,6 +31,7 @@ class OpenAIOptions(Options):
 
 class OpenAI(Backend):
     options_type = OpenAIOptions
+    supports = Supports(request_fields=True)
 
     @cached_property
     def client(self) -> Any:
@@ -54,10 +56,6 @@ class OpenAI(Backend):
         if mode == "choice" and self.options.chat:
             raise IclError("A chat endpoint can't score answers. Drop chat=true, or use --icl-mode generate.")
         return mode == "generate" and self.options.chat is not False
-
-    def check(self, requests: Sequence[Request]) -> None:
-        if any(request.mask or not isinstance(request, Score | Generate) for request in requests):
-            raise self.no_internals()
 
     def execute(self, requests: Sequence[Request]) -> Iterator[dict[Request, Any]]:
         """After a failure nothing new is sent, but answers already on their way are kept."""
@@ -110,11 +108,15 @@ class OpenAI(Backend):
         else:
             options["max_tokens"] = request.max_tokens
             options["extra_body"] = self._extras(request)
+        fields = user_fields(request)
+        if fields.keys() & TOKEN_LIMITS:
+            options = {name: value for name, value in options.items() if name not in TOKEN_LIMITS}
+        options["extra_body"] = options.get("extra_body", {}) | fields
         if not request.prompt.chat:
             choice = _complete(client, prompt=request.prompt.text, **options).choices[0]
             text = choice.text
         else:
-            messages = [{"role": "user", "content": request.prompt.text}]
+            messages = [{"role": message.role, "content": message.content} for message in request.prompt.messages]
             choice = client.chat.completions.create(messages=messages, **options).choices[0]
             text = choice.message.content
         stops = [text.index(stop) for stop in request.stop if text and stop in text]  # some servers run past them
@@ -166,3 +168,6 @@ def _complete(client: Any, extra_body: dict[str, Any] | None = None, **body: Any
     from openai.types import Completion
 
     return client.post("/completions", cast_to=Completion, body=body | (extra_body or {}))
+
+
+BACKEND = OpenAI

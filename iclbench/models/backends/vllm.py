@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ConfigDict, PositiveInt
 
 from ...errors import IclError, first_line, require
-from ..backend import Options
+from ..backend import Options, Supports
 from ..requests import Generate, Generation, Request, Score
 from .hf import GIB, Transformers
 from .local import LocalBackend
@@ -28,6 +28,7 @@ class VllmOptions(Options):
 
 class Vllm(LocalBackend):
     options_type = VllmOptions
+    supports = Supports(chat_scores=True)
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:
@@ -62,8 +63,6 @@ class Vllm(LocalBackend):
         return 1 << 19 if isinstance(request, Generate) else 1 << 14  # vLLM schedules within a batch by itself
 
     def check(self, requests: Sequence[Request]) -> None:
-        if any(request.mask or not isinstance(request, Score | Generate) for request in requests):
-            raise self.no_internals()
         if self.options.max_model_len:  # vLLM always generates one token
             self.encoder.context = self.options.max_model_len - 1
         super().check(requests)
@@ -122,3 +121,6 @@ def _typed(text: str) -> Any:
         return json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:
         return text
+
+
+BACKEND = Vllm

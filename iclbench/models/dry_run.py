@@ -14,7 +14,7 @@ from .encoding import shared_length
 from .requests import Generate, Generation, Inspect, Request, Score, Sweep, Train
 
 
-class Placeholder:
+class DryRun:
     def __init__(self, backend: Backend, tally: Counter[str]) -> None:
         self.backend, self.tally, self._random = backend, tally, np.random.default_rng(0)
 
