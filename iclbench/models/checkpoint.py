@@ -52,7 +52,8 @@ class Checkpoint:
         from transformers import AutoTokenizer
 
         with self.explained():
-            tokenizer = AutoTokenizer.from_pretrained(self.name, **self.arguments)
+            # Where mistral-common is installed, transformers would prefer its tokenizer, which has no chat template.
+            tokenizer = AutoTokenizer.from_pretrained(self.name, mistral_format=False, **self.arguments)
         if not tokenizer.encode("a", add_special_tokens=False):
             raise IclError(f"{self.name} has no tokenizer files. Save the tokenizer beside the weights.")
         return Encoder(tokenizer, getattr(config, "max_position_embeddings", None))
@@ -77,7 +78,15 @@ class Checkpoint:
     def identity(self, backend: str, *libraries: str) -> list[Any]:
         """The checkpoint and all the code between it and a result."""
         here = Path(__file__).parent
-        own = ["encoding.py", "gains.py", "backends/local.py", f"backends/{backend}.py"]
+        own = [
+            "chat.py",
+            "encoding.py",
+            "fields.py",
+            "local_fields.py",
+            "gains.py",
+            "backends/local.py",
+            f"backends/{backend}.py",
+        ]
         sources = [*sorted(here.glob("engine/*.py")), *(here / name for name in own)]
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         versions = [version(name) for name in ("torch", "transformers", "tokenizers", *libraries)]

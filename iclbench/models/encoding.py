@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from functools import cached_property
 from os.path import commonprefix
 from typing import Any
 
 from ..errors import IclError, NotApplicable
-from .requests import Generate, Prompt, Readout, Score, Sweep
+from .chat import ChatTemplate, opens_thinking
+from .local_fields import Decoding
+from .requests import Generate, Prompt, Readout, Score, Span, Sweep
 
 Tokens = tuple[int, ...]
-_FIXED_DATE = date(2025, 1, 1)  # for templates that print today's date, which would make every day's prompts differ
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,27 +30,20 @@ class Encoder:
     def __init__(self, tokenizer: Any, context: int | None) -> None:
         self.tokenizer, self.context = tokenizer, context
         # Keep what the tokenizer puts before a text (BOS), and never what it appends (EOS).
-        plain, special = (tokenizer.encode("a", add_special_tokens=flag) for flag in (False, True))
+        plain = tokenizer.encode("a", add_special_tokens=False)
+        special = tokenizer.encode("a", add_special_tokens=True)
         self._opening = tuple(special[: special.index(plain[0])]) if plain else ()
 
-    def render(self, prompt: Prompt, thinking: bool = False) -> str:
-        if not prompt.chat:
-            return prompt.text
-        if not self.tokenizer.chat_template:
-            raise IclError(f"{self.tokenizer.name_or_path} has no chat template. Set chat=false in its spec.")
-        text = self.tokenizer.apply_chat_template(
-            [{"role": message.role, "content": message.content} for message in prompt.messages],
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=thinking,
-            strftime_now=lambda form: _FIXED_DATE.strftime(form),
-        )
-        if not thinking and _opens_thinking(text):  # some templates open the block whatever they are told
-            text += "\n</think>\n\n"
-        return text + prompt.prefill
+    @cached_property
+    def template(self) -> ChatTemplate:
+        return ChatTemplate(self.tokenizer)
+
+    def render(self, prompt: Prompt) -> str:
+        """The text that the model reads."""
+        return self.template.render(prompt) if prompt.chat else prompt.text
 
     def starts_in_thinking(self, request: Generate) -> bool:
-        return request.prompt.chat and _opens_thinking(self.render(request.prompt, request.thinking))
+        return request.prompt.chat and opens_thinking(self._render_for_reply(request))
 
     def encode(self, texts: Sequence[str], chat: bool = False) -> list[Tokens]:
         # A chat template writes its own special tokens.
@@ -57,16 +51,14 @@ class Encoder:
         rows = self.tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False, verbose=False)
         return [opening + tuple(row) for row in rows["input_ids"]]
 
-    def prompt(self, prompt: Prompt, thinking: bool = False) -> Tokens:
-        tokens = self.encode([self.render(prompt, thinking)], prompt.chat)[0] or self._start()
-        return self.fitting(tokens)
+    def prompt(self, prompt: Prompt) -> Tokens:
+        return self._prompt_tokens(self.render(prompt), prompt.chat)
 
     def scored(self, request: Score) -> Scored:
         """Tokenize prompt and continuation together, as in training, and score from where any of them first differs."""
         if not all(request.continuations):
             raise IclError("An empty continuation has no score. Give each one at least one character.")
-        text = self.render(request.prompt)
-        context, *sequences = self.encode([text, *(text + c for c in request.continuations)], request.prompt.chat)
+        context, *sequences = self._continued(request.prompt, self._endings(request))
         start = min(shared_length([context, *sequences]), min(map(len, sequences)) - 1)
         if start < 1:  # the first token needs something to be predicted from
             sequences, start = [self._start() + sequence for sequence in sequences], 1
@@ -76,9 +68,9 @@ class Encoder:
 
     def budget(self, request: Generate) -> tuple[Tokens, int]:
         """The prompt, and how many tokens may follow it within the context."""
-        tokens = self.prompt(request.prompt, request.thinking)
-        room = self.context - len(tokens) + 1 if self.context else request.max_tokens
-        return tokens, min(request.max_tokens, room)
+        tokens = self._prompt_tokens(self._render_for_reply(request), request.prompt.chat)
+        wanted = Decoding.of(request).max_tokens
+        return tokens, min(wanted, self.context - len(tokens) + 1) if self.context else wanted
 
     def readout(self, prompt: Prompt, readout: Readout) -> tuple[Tokens, list[int], list[int]]:
         """The tokens up to the point of reading, and the ids that count as the right and the corrupting option."""
@@ -110,22 +102,28 @@ class Encoder:
             )
         return source, target, [answers[0][0], answers[1][0]]
 
-    def offsets(self, prompt: Prompt, suffix: str = "") -> list[tuple[int, int]]:
-        """Each token's characters, counted from the start of the prompt's body."""
-        text = self.render(prompt)
-        body = prompt.messages[0].content
-        shift = text.rfind(body.strip()) - body.find(body.strip()) if prompt.chat else 0
-        spans = self.tokenizer(text + suffix, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
-        return [(0, 0)] * (0 if prompt.chat else len(self._opening)) + [(a - shift, b - shift) for a, b in spans]
+    def offsets(self, prompt: Prompt) -> list[Span]:
+        """Each token's characters in `prompt.text`. A token that only the tokenizer or template wrote has none."""
+        encoded = self.tokenizer(self.render(prompt), add_special_tokens=False, return_offsets_mapping=True)
+        rendered_spans = [Span(start, end) for start, end in encoded["offset_mapping"]]
+        if not prompt.chat:
+            return [Span(0, 0)] * len(self._opening) + rendered_spans
+        origins = self.template.origins(prompt)
+        spans = []
+        for start, end in rendered_spans:
+            # Some tokenizers report a token of white space as empty, just after it.
+            characters = origins[start:end] if end > start else origins[start - 1 : end]
+            places = [place for place in characters if place is not None]
+            spans.append(Span(min(places), max(places) + 1) if places else Span(0, 0))
+        return spans
 
     def pieces(self, tokens: Tokens) -> list[str]:
         return [self.tokenizer.decode([token]) for token in tokens]
 
     def continuation(self, prompt: Tokens, tokens: Sequence[int]) -> str:
         """Decoded after the prompt's last tokens, because some tokenizers drop a leading space."""
-        before, after = (
-            self.tokenizer.decode([*prompt[-4:], *rest], clean_up_tokenization_spaces=False) for rest in ((), tokens)
-        )
+        before = self.tokenizer.decode(list(prompt[-4:]), clean_up_tokenization_spaces=False)
+        after = self.tokenizer.decode([*prompt[-4:], *tokens], clean_up_tokenization_spaces=False)
         return after[shared_length([before, after]) :]
 
     def fitting(self, tokens: Tokens) -> Tokens:
@@ -136,6 +134,37 @@ class Encoder:
             )
         return tokens
 
+    def _render_for_reply(self, request: Generate) -> str:
+        if not request.prompt.chat:
+            return request.prompt.text
+        decoding = Decoding.of(request)
+        return self.template.render(request.prompt, decoding.thinking, decoding.template_variables)
+
+    def _prompt_tokens(self, text: str, chat: bool) -> Tokens:
+        return self.fitting(self.encode([text], chat)[0] or self._start())
+
+    def _endings(self, request: Score) -> Sequence[str]:
+        """The continuations as they follow the rendered prompt."""
+        if not request.ends_turn:
+            return request.continuations
+        if not request.prompt.chat:
+            raise IclError("Raw text has no turn to end. Give the prompt as chat messages.")
+        if request.prompt.prefill:
+            return [text + self.template.end_of_turn for text in request.continuations]
+        return [self.template.whole_reply(text) for text in request.continuations]
+
+    def _continued(self, prompt: Prompt, endings: Sequence[str]) -> list[Tokens]:
+        """The tokens of the prompt alone, and then with each ending."""
+        text = self.render(prompt)
+        if prompt.chat:
+            # No token reaches back across a control token, so only the last turn is tokenized again for each ending.
+            last_turn = text[self.template.last_control_token(text) :]
+            whole, *tails = self.encode([text, last_turn, *(last_turn + ending for ending in endings)], chat=True)
+            earlier_turns = whole[: len(whole) - len(tails[0])]
+            if earlier_turns + tails[0] == whole:
+                return [earlier_turns + tail for tail in tails]
+        return self.encode([text, *(text + ending for ending in endings)], prompt.chat)
+
     def _start(self) -> Tokens:
         for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id):
             if token is not None:
@@ -145,13 +174,13 @@ class Encoder:
     def _name_tokens(self, name: str, names: Sequence[str]) -> list[int]:
         """Every token that begins this name and no other."""
         others = [other.lower() for other in names if other != name]
-        stems = [name[:n] for n in range(1, len(name) + 1) if not any(o.startswith(name[:n].lower()) for o in others)]
-        forms = [space + form for stem in stems for form in (stem, stem.capitalize()) for space in ("", " ")]
-        found = sorted({tokens[0] for tokens in self.encode(forms, chat=True) if len(tokens) == 1}) if forms else []
-        if not found:
+        forms = []
+        for length in range(1, len(name) + 1):
+            stem = name[:length]
+            if not any(other.startswith(stem.lower()) for other in others):
+                forms += [stem, f" {stem}", stem.capitalize(), f" {stem.capitalize()}"]
+        encoded = self.encode(forms, chat=True) if forms else []
+        ids = sorted({tokens[0] for tokens in encoded if len(tokens) == 1})
+        if not ids:
             raise NotApplicable(f"No token begins the rule name {name!r} and no other. Use --icl-readout=answer.")
-        return found
-
-
-def _opens_thinking(text: str) -> bool:
-    return text.rstrip().endswith("<think>")
+        return ids

@@ -14,6 +14,7 @@ from ..backend import ALL_REQUESTS, Options, Shape, Supports
 from ..checkpoint import Checkpoint
 from ..encoding import Tokens
 from ..gains import Gains
+from ..local_fields import Decoding
 from ..quiet import quiet_bars
 from ..requests import Generate, Generation, Inspect, Prompt, Request, Score, Sweep, Train
 from .local import LocalBackend
@@ -36,7 +37,7 @@ class TransformersOptions(Options):
 
 class Transformers(LocalBackend):
     options_type = TransformersOptions
-    supports = Supports(ALL_REQUESTS, masks=True, chat_scores=True)
+    supports = Supports(ALL_REQUESTS, masks=True, chat_scores=True, request_fields=True)
 
     @cached_property
     def _gains(self) -> Gains | None:
@@ -220,7 +221,9 @@ class Transformers(LocalBackend):
             return any(stop in tail for stop in stops)
 
         budgets = [self.encoder.budget(request) for request in batch]
-        rows = [Row(p, n, r.mask, partial(ends, p, r.stop)) for r, (p, n) in zip(batch, budgets, strict=True)]
+        rows = [
+            Row(p, n, r.mask, partial(ends, p, Decoding.of(r).stop)) for r, (p, n) in zip(batch, budgets, strict=True)
+        ]
         decode(self.engine, list(rows))
         return [
             self.generation(request, row.prompt, row.tokens, not row.ended, sum(row.entropies) / len(row.entropies))

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from heapq import nlargest
 from typing import Any
 
 from ...errors import IclError
 from ..backend import Backend
 from ..checkpoint import Checkpoint
 from ..encoding import Encoder, Tokens
+from ..local_fields import Decoding
 from ..requests import Generate, Generation, Mode, Request, Score, Sweep
 
 
@@ -31,10 +33,15 @@ class LocalBackend(Backend):
         return mode == "generate" and bool(self.encoder.tokenizer.chat_template)
 
     def check(self, requests: Sequence[Request]) -> None:
-        """Only the longest prompts can be too long, so the rest needn't be tokenized twice."""
-        for request in sorted(requests, key=lambda request: -len(request.prompt.text))[:8]:
+        by_fields = {request.fields: request for request in requests if isinstance(request, Generate)}
+        for generate in by_fields.values():
+            Decoding.of(generate)
+        # Only the longest prompts can be too long, so the rest needn't be tokenized twice.
+        for request in nlargest(8, requests, key=lambda request: len(request.prompt.text)):
             if isinstance(request, Score):
                 self.encoder.scored(request)
+            elif isinstance(request, Generate):
+                self.encoder.budget(request)
             elif isinstance(request, Sweep):
                 self.encoder.aligned(request)
             else:
@@ -46,5 +53,5 @@ class LocalBackend(Backend):
         if entropy is not None and math.isnan(entropy):
             raise IclError(f"{self.spec} gave NaN logits. Check its weights, or try dtype=float32.")
         text = self.encoder.continuation(prompt, [token for token in tokens if token not in self.checkpoint.end_tokens])
-        end = min((at for stop in request.stop if (at := text.find(stop)) >= 0), default=len(text))
+        end = min((text.index(stop) for stop in Decoding.of(request).stop if stop in text), default=len(text))
         return Generation(text[:end], cut_off, entropy, self.encoder.starts_in_thinking(request))

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, PositiveInt
 
 from ...errors import IclError, first_line, require
 from ..backend import Options, Supports
+from ..local_fields import Decoding
 from ..requests import Generate, Generation, Request, Score
 from .hf import GIB, Transformers
 from .local import LocalBackend
@@ -28,7 +29,7 @@ class VllmOptions(Options):
 
 class Vllm(LocalBackend):
     options_type = VllmOptions
-    supports = Supports(chat_scores=True)
+    supports = Supports(chat_scores=True, request_fields=True)
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:
@@ -108,7 +109,9 @@ class Vllm(LocalBackend):
     def _generate(self, batch: Sequence[Generate]) -> list[Generation]:
         prompts, budgets = zip(*map(self.encoder.budget, batch), strict=True)
         ends = {"stop_token_ids": sorted(self.checkpoint.end_tokens), "skip_special_tokens": False}
-        options = [{"max_tokens": n, "stop": list(r.stop), **ends} for r, n in zip(batch, budgets, strict=True)]
+        options = []
+        for request, budget in zip(batch, budgets, strict=True):
+            options.append({"max_tokens": budget, "stop": list(Decoding.of(request).stop), **ends})
         replies = [output.outputs[0] for output in self._run(prompts, options)]
         return [
             self.generation(request, prompt, reply.token_ids, reply.finish_reason == "length")

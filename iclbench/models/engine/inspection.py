@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...errors import NotApplicable
 from ..encoding import Encoder
 from ..requests import Inspect
 from .attribution import head_contributions, logit_direction
@@ -119,6 +120,8 @@ class _Reducer:
         weights = self._stack(self._get("weights", "reference"))[0]
         starts, ends = np.array(self.encoder.offsets(self.plan.request.prompt)).T
         inside = [np.flatnonzero((ends > first) & (starts < last)) for first, last in self.plan.request.spans]
+        if not all(len(tokens) for tokens in inside):
+            raise NotApplicable("A span of the prompt holds no token that the model reads, so it gets no attention.")
         return torch.stack([weights[:, :, tokens].mean(-1) for tokens in inside])
 
     def sensitivity(self) -> Tensor:
