@@ -8,8 +8,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..errors import IclError, NotApplicable, first_line
 from .batching import split
+from .billing import Bill
 from .encoding import Encoder
 from .fields import fields_beyond_greedy, with_users_token_limit
+from .redaction import scrub, shown_key
 from .requests import Generate, Head, Inspect, Mode, Request, Score, Sweep, Train
 from .spec import Spec
 
@@ -19,6 +21,10 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
     chat: bool | None = None  # unset: raw text for `choice`, the chat template for `generate`
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        """None, as any value may be a credential."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -60,14 +66,8 @@ class Backend:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        try:
-            self.options = self.options_type.model_validate(spec.options)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            key, known = problem["loc"][0], ", ".join(self.options_type.model_fields)
-            if problem["type"] == "extra_forbidden":
-                raise IclError(f"Unknown key {key!r} in {spec}. The {spec.backend} backend takes: {known}.") from None
-            raise IclError(f"Bad value for {key} in {spec}. {problem['msg']}.") from None
+        self.options = _validated(spec, self.options_type)
+        self.planning = False  # while true, nothing that could be billed may be sent
 
     def compute(self, batch: Sequence[Request]) -> list[Any]:
         """Results for requests of one type, in order."""
@@ -75,6 +75,14 @@ class Backend:
 
     def fingerprint(self) -> str | None:
         """Everything besides the request that changes a result, or None if the weights can't be identified."""
+        return None
+
+    def address(self) -> str:
+        """Where there is no fingerprint: all that is known to change a result. Never shown, so it may hold secrets."""
+        return repr([self.spec.backend, self.spec.name, sorted(self.spec.options.items())])
+
+    def bill(self, request: Request) -> Bill | None:
+        """What a hosted API would charge for the request. None for a model that runs here."""
         return None
 
     def describe(self) -> dict[str, Any]:
@@ -159,6 +167,20 @@ class Backend:
         yield from self.within_memory(batch[len(batch) // 2 :])
 
 
+def _validated(spec: Spec, options_type: type[Options]) -> Options:
+    try:
+        return options_type.model_validate(spec.options)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    # Outside the handler, so that pydantic's error, which quotes the value, isn't chained to ours. The other options
+    # are left out too: in a spec that is malformed, one may hold half of a password.
+    key = shown_key(str(problem["loc"][0])) if problem["loc"] else "the options"
+    if problem["type"] == "extra_forbidden":
+        known = ", ".join(options_type.model_fields)
+        raise IclError(f"Unknown key {key!r} for {spec.name}. The {spec.backend} backend takes: {known}.")
+    raise IclError(f"Bad value for {key} of {spec.name}. {scrub(problem['msg'], spec.secrets)}.")
+
+
 def _out_of_memory(error: Exception) -> bool:
     # Only CUDA has an exception type for this; the CPU and Apple allocators raise RuntimeError.
-    return isinstance(error, MemoryError) or any(s in str(error) for s in ("out of memory", "can't allocate memory"))
+    return isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error)

@@ -22,23 +22,29 @@ def default_folder() -> Path:
 
 
 class Cache:
+    """SQLite's FAQ warns that locking is broken on many network file systems: processes shouldn't share one there."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / "results.sqlite"
 
     def get(self, scope: str, requests: Sequence[Request]) -> dict[Request, Any]:
-        found = {}
+        results = {}
         with self._open() as db:
             for request in requests:
                 key = _key(scope, request)
                 row = db.execute("SELECT CAST(value AS BLOB), checksum FROM results WHERE key = ?", [key]).fetchone()
-                if row and row[0] and row[1] == _digest(key + row[0]):
-                    found[request] = _decode(request, row[0])
-        return found
+                value, checksum = row or (None, None)
+                if value and checksum == _digest(key + value):
+                    results[request] = _decode(request, value)
+        return results
 
     def put(self, scope: str, results: Mapping[Request, Any]) -> None:
-        rows = ((_key(scope, request), _encode(request, result)) for request, result in results.items())
+        rows = []
+        for request, result in results.items():
+            key, value = _key(scope, request), _encode(request, result)
+            rows.append((key, value, _digest(key + value)))
         with self._open() as db:
-            db.executemany("REPLACE INTO results VALUES (?, ?, ?)", [(k, v, _digest(k + v)) for k, v in rows])
+            db.executemany("REPLACE INTO results VALUES (?, ?, ?)", rows)
 
     def size(self) -> tuple[int, int]:
         """Results and bytes."""
@@ -49,12 +55,15 @@ class Cache:
 
     def clear(self) -> None:
         # Deleting the files also works on a damaged database. Other runs reconnect for every batch.
-        for path in self.path.parent.glob(f"{self.path.name}*"):
-            path.unlink(missing_ok=True)
+        try:
+            for suffix in ("", "-journal", "-wal", "-shm"):  # the database, and what SQLite keeps beside it
+                Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        except OSError as error:
+            raise IclError(f"The cache {self.path} can't be deleted: {error.strerror}. Check its folder.") from None
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        """One transaction. The default journal, unlike WAL, is safe on the network file systems of clusters."""
+        """One transaction."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with closing(sqlite3.connect(self.path, timeout=120)) as db, db:

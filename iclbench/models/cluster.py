@@ -2,10 +2,11 @@
 
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..errors import IclError, first_line, require
 from .backend import Backend
@@ -16,17 +17,24 @@ from .spec import Spec
 RETRIES = 3
 BATCHES_EACH = 4  # so that no replica waits long for the last one
 
+Job = Callable[[Backend], Any]
+
+_gpus_held: WeakKeyDictionary["OnRay", int] = WeakKeyDictionary()
+
 
 class _Replica:
     def __init__(self, spec: Spec, folder: str) -> None:
         with suppress(OSError):  # on a shared file system, relative paths then mean what the user meant
             os.chdir(folder)
-        self.backend = spec.open()
+        self.spec = spec
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    @cached_property
+    def backend(self) -> Backend:
+        return self.spec.open()
+
+    def run(self, job: Job) -> Any:
         try:
-            result = getattr(self.backend, method)(*arguments)
-            return {k: v for part in result for k, v in part.items()} if method == "within_memory" else result
+            return job(self.backend)
         except IclError as error:  # as a value, so that it arrives without Ray's traceback
             return error
 
@@ -41,72 +49,112 @@ class OnRay:
         return getattr(self._backend, name)
 
     def describe(self) -> dict[str, Any]:
-        return {**self._ask("describe"), "replicas": self._count}
+        return {**self._ask(lambda backend: backend.describe()), "replicas": self._count}
 
     @cached_property
     def _fingerprint(self) -> str | None:
-        return self._ask("fingerprint")
+        return self._ask(lambda backend: backend.fingerprint())
 
     def fingerprint(self) -> str | None:
         return self._fingerprint
 
+    def batch_tokens(self, request: Request) -> int:
+        return self._ask(lambda backend: backend.batch_tokens(request))
+
     def execute(self, requests: Sequence[Request]) -> Iterator[dict[Request, Any]]:
-        batches = list(split(requests, lambda request: self._ask("batch_tokens", request), self._count * BATCHES_EACH))
+        batches = list(split(requests, self.batch_tokens, self._count * BATCHES_EACH))
         with self._explained():
-            pool = require("ray", "ray").util.ActorPool(self._replicas)
-            yield from map(_raised, pool.map_unordered(lambda one, b: one.call.remote("within_memory", b), batches))
+            pool = self._ray.util.ActorPool(self._replicas)
+            for results in pool.map_unordered(_submit, batches):
+                yield _unless_error(results)
 
     def release(self) -> None:
+        _gpus_held.pop(self, None)
         for replica in vars(self).pop("_replicas", ()):
-            require("ray", "ray").kill(replica)
+            self._ray.kill(replica)
 
-    def _ask(self, method: str, *arguments: Any) -> Any:
+    @property
+    def _ray(self) -> Any:
+        return require("ray", "ray")
+
+    def _ask(self, job: Job) -> Any:
         with self._explained():
-            return _raised(require("ray", "ray").get(self._replicas[0].call.remote(method, *arguments)))
+            return _unless_error(self._ray.get(self._replicas[0].run.remote(job)))
 
     @cached_property
     def _replicas(self) -> list[Any]:
-        ray = require("ray", "ray")
+        self._connect()
+        actor = self._ray.remote(
+            **self._resources(), max_restarts=RETRIES, max_task_retries=RETRIES, scheduling_strategy="SPREAD"
+        )(_Replica)
+        return [actor.remote(self._backend.spec, os.getcwd()) for _ in range(self._count)]
+
+    def _connect(self) -> None:
+        if "@" in self._address or "?" in self._address:  # Ray would quote a credential in its errors
+            raise IclError("Give Ray's address as auto, HOST:PORT or ray://HOST:PORT, with no credentials.")
         host, _, port = self._address.rpartition(":")
         if port.isdigit():  # Ray itself would go on trying for many minutes
             socket.create_connection((host.removeprefix("ray://").strip("[]"), int(port)), timeout=10).close()
-        if not ray.is_initialized():
+        if not self._ray.is_initialized():
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-            ray.init(self._address, log_to_driver=False, logging_level="ERROR")
-        have, options = ray.cluster_resources(), self._backend.spec.options
-        on_gpus = "GPU" in have and options.get("device_map") != "cpu"
+            self._ray.init(self._address, log_to_driver=False, logging_level="ERROR")
+
+    def _resources(self) -> dict[str, Any]:
+        """What each replica reserves."""
+        options = self._backend.spec.options
+        on_gpus = "GPU" in self._ray.cluster_resources() and options.get("device_map") != "cpu"
         kind = "GPU" if on_gpus else "CPU"
-        # A replica's share must fit on one node.
-        sizes = [int(node["Resources"].get(kind, 0)) for node in ray.nodes() if node["Alive"]]
-        share = next((n for n in range(max(sizes), 0, -1) if sum(size // n for size in sizes) >= self._count), 0)
+        node_sizes = [int(node["Resources"].get(kind, 0)) for node in self._ray.nodes() if node["Alive"]]
+        share = _largest_share(node_sizes, self._count)
         gpus = share if options.get("device_map") == "auto" else int(options.get("tensor_parallel_size", 1))
         if not share or (on_gpus and gpus > share):
             raise IclError(
-                f"The Ray cluster has {sum(sizes)} {kind}s, too few for {self._count} replicas. Ask for fewer."
+                f"The Ray cluster has {sum(node_sizes)} {kind}s, too few for {self._count} replicas. Ask for fewer."
             )
-        # On CPUs a replica reserves half its share, which leaves Ray room to restart those of a lost node.
-        wanted = {"num_gpus": gpus} if on_gpus else {"num_cpus": share / 2 if share < 2 else share // 2}
-        actor = ray.remote(
-            **wanted,
-            max_restarts=RETRIES,
-            max_task_retries=RETRIES,
-            scheduling_strategy="SPREAD",
-            runtime_env={"env_vars": {} if on_gpus else {"OMP_NUM_THREADS": str(share)}},
-        )(_Replica)
-        return [actor.remote(self._backend.spec, os.getcwd()) for _ in range(self._count)]
+        if not on_gpus:
+            # Reserving half the share leaves Ray room to restart the replicas of a lost node.
+            cpus = share // 2 or 0.5
+            return {"num_cpus": cpus, "runtime_env": {"env_vars": {"OMP_NUM_THREADS": str(share)}}}
+        # Ray would wait for ever for GPUs that this same run holds, as when a judge joins the model that it judges.
+        free = sum(node_sizes) - sum(_gpus_held.values())
+        if free < gpus * self._count:
+            raise IclError(
+                f"{self._backend.spec} needs {gpus * self._count} GPUs, and the run's other model leaves {free} free. "
+                "Ask for fewer replicas, or give the judge as an openai: spec."
+            )
+        _gpus_held[self] = gpus * self._count
+        return {"num_gpus": gpus}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, require("ray", "ray").exceptions.RayActorError) as error:
+        except (OSError, ValueError, self._ray.exceptions.RayActorError) as error:
             raise IclError(
                 f"Ray at {self._address} failed: {first_line(error)} Check `ray status`, and that every node has "
-                "iclbench and enough memory. Then run the same command again."
+                "iclbench and enough memory. Then repeat the command with --icl-resume."
             ) from None
 
 
-def _raised(result: Any) -> Any:
+def _largest_share(node_sizes: Sequence[int], replicas: int) -> int:
+    """The most devices that each replica can have, all of them on one node. 0 if there are too few."""
+    for share in range(max(node_sizes), 0, -1):
+        if sum(size // share for size in node_sizes) >= replicas:
+            return share
+    return 0
+
+
+def _submit(replica: Any, batch: Sequence[Request]) -> Any:
+    def compute(backend: Backend) -> dict[Request, Any]:
+        results = {}
+        for part in backend.within_memory(batch):
+            results.update(part)
+        return results
+
+    return replica.run.remote(compute)
+
+
+def _unless_error(result: Any) -> Any:
     if isinstance(result, IclError):
         raise result
     return result

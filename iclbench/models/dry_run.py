@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,65 +10,100 @@ import numpy as np
 from ..errors import NotApplicable
 from .backend import Backend
 from .batching import CHARS_PER_TOKEN
-from .encoding import shared_length
-from .requests import Generate, Generation, Inspect, Request, Score, Sweep, Train
+from .billing import estimated_tokens
+from .encoding import Tokens, shared_length
+from .fields import token_limit
+from .requests import Generate, Generation, HeadMask, Inspect, Request, Score, Sweep, Train
+
+BILLED = ("billed requests", "billed prompt tokens", "billed generated tokens, at most")
 
 
 class DryRun:
     def __init__(self, backend: Backend, tally: Counter[str]) -> None:
-        self.backend, self.tally, self._random = backend, tally, np.random.default_rng(0)
+        """From here on the backend sends nothing that could be billed, so make this before asking it anything."""
+        self.backend, self.tally = backend, tally
+        self._random = np.random.default_rng(0)
+        self._reply_numbers = count()
+        backend.planning = True
 
     def __call__(self, requests: Sequence[Request]) -> Iterator[dict[Request, Any]]:
-        by_mask: dict[Any, list[str]] = defaultdict(list)
-        for request in requests:
-            by_mask[request.mask] += _texts(request)
-        for texts, masks in Counter(map(tuple, by_mask.values())).items():  # most masks get the same prompts
-            rows = sorted(self._tokens(list(texts)))
-            shared = sum(shared_length(pair) for pair in pairwise(rows))
-            self.tally["prompt tokens"] += masks * sum(map(len, rows))
-            self.tally["after sharing"] += masks * (sum(map(len, rows)) - shared)
         self.tally["requests"] += len(requests)
+        self._count_prompt_tokens(requests)
+        for request in requests:
+            if bill := self.backend.bill(request):
+                self.tally.update(dict(zip(BILLED, bill, strict=True)))
         yield {request: self._answer(request) for request in requests}
 
-    def _tokens(self, texts: list[str]) -> list[tuple[Any, ...]]:
+    def _count_prompt_tokens(self, requests: Sequence[Request]) -> None:
+        texts_by_mask: dict[HeadMask | None, list[str]] = defaultdict(list)
+        for request in requests:
+            texts_by_mask[request.mask] += _texts(request)
+        # Most masks get the same prompts, which are then tokenized once.
+        masks_by_texts = Counter(tuple(texts) for texts in texts_by_mask.values())
+        for texts, masks in masks_by_texts.items():
+            rows = sorted(self._tokenize(texts))
+            total = sum(len(row) for row in rows)
+            shared = sum(shared_length(neighbours) for neighbours in pairwise(rows))
+            self.tally["prompt tokens"] += masks * total
+            self.tally["after sharing"] += masks * (total - shared)
+
+    def _tokenize(self, texts: Sequence[str]) -> list[Tokens]:
         try:
-            return list(self.backend.encoder.encode(texts))
+            return self.backend.encoder.encode(texts)
         except NotApplicable:  # a server's tokenizer is unknown
-            return [
-                tuple(text[int(n * CHARS_PER_TOKEN)] for n in range(int(len(text) / CHARS_PER_TOKEN))) for text in texts
-            ]
+            return [estimated_tokens(text) for text in texts]
 
     def _answer(self, request: Request) -> Any:
-        draw = self._random.random
-        if isinstance(request, Score):
-            return (-draw(len(request.continuations))).tolist()
-        if isinstance(request, Generate):
-            self.tally["generated, at most"] += request.max_tokens
-            return Generation("<answer>0</answer>", False, draw())
+        match request:
+            case Score():
+                return (-self._random.random(len(request.continuations))).tolist()
+            case Generate():
+                return self._reply(request)
+            case Inspect():
+                return self._internals(request)
+            case Sweep():
+                return self._patching_grids(request)
+            case Train():
+                shape = self.backend.shape()
+                return {"gains": self._random.random((shape.layers, shape.heads_per_layer))}
+
+    def _reply(self, request: Generate) -> Generation:
+        """As long as a reply may be, and unlike any other, so that a judge's work is counted in full."""
+        limit = token_limit(request)
+        self.tally["generated, at most"] += limit
+        text = f"{next(self._reply_numbers)} <answer>0</answer>".rjust(int(limit * CHARS_PER_TOKEN), "x")
+        return Generation(text, cut_off=False, entropy=self._random.random())
+
+    def _internals(self, request: Inspect) -> dict[str, np.ndarray]:
         shape = self.backend.shape()
-        heads = (shape.layers, shape.heads_per_layer)
-        if isinstance(request, Train):
-            return {"gains": draw(heads)}
-        if isinstance(request, Sweep):
-            source, target, _ = self.backend.encoder.aligned(request)
-            width = 1 if request.last_only else len(target)
-            grids = {name: draw((shape.layers, width, *heads[1:][: name == "head"])) for name in request.components}
-            # A patched run starts at its token, and on average halfway up the layers.
-            changed = 1 if request.last_only else len(target) - shared_length([source, target])
-            cells = sum(grid.size for grid in grids.values())
-            self.tally.update({"prompt tokens": cells * len(target), "after sharing": cells // width * changed**2 // 4})
-            return {"source": np.array(2.0), "target": draw(()), **grids}
-        count = 1 + len(request.variants)
+        layers, heads = shape.layers, shape.heads_per_layer
+        prompts = 1 + len(request.variants)
+        width = 2  # nothing that is counted depends on it
         sizes = {
-            "residual": (count, shape.layers, 2),
-            "lens": (count, shape.layers, 2),
-            "attribution": (count, *heads),
-            "allocation": (len(request.spans), *heads),
-            "sensitivity": (count - 1, *heads),
-            "means": (*heads, 2),
-            "scores": (count, len(request.continuations)),
+            "residual": (prompts, layers, width),
+            "lens": (prompts, layers, 2),
+            "attribution": (prompts, layers, heads),
+            "allocation": (len(request.spans), layers, heads),
+            "sensitivity": (len(request.variants), layers, heads),
+            "means": (layers, heads, width),
+            "scores": (prompts, len(request.continuations)),
         }
-        return {part: draw(sizes[part]) for part in (*request.parts, "scores")}
+        return {part: self._random.random(sizes[part]) for part in (*request.parts, "scores")}
+
+    def _patching_grids(self, request: Sweep) -> dict[str, np.ndarray]:
+        shape = self.backend.shape()
+        source, target, _ = self.backend.encoder.aligned(request)
+        positions = 1 if request.last_only else len(target)
+        grids = {}
+        for component in request.components:
+            heads = (shape.heads_per_layer,) if component == "head" else ()
+            grids[component] = self._random.random((shape.layers, positions, *heads))
+        patched_runs = sum(grid.size for grid in grids.values())
+        changed_positions = 1 if request.last_only else len(target) - shared_length([source, target])
+        self.tally["prompt tokens"] += patched_runs * len(target)
+        # A patched run starts at its token, and on average halfway up the layers.
+        self.tally["after sharing"] += patched_runs // positions * changed_positions**2 // 4
+        return {"source": np.array(2.0), "target": self._random.random(()), **grids}
 
 
 def _texts(request: Request) -> list[str]:
@@ -80,5 +115,9 @@ def _texts(request: Request) -> list[str]:
         case Sweep():
             return [request.prompt.text, request.source.text]
         case Train():
-            return [text for step in request.steps for score in step for text in _texts(score)]
+            texts = []
+            for step in request.steps:
+                for score in step:
+                    texts += _texts(score)
+            return texts
     return [request.prompt.text]

@@ -1,15 +1,19 @@
 """The model handle. All work passes through `run`, which shares, caches and reports on it."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import IclError
+from ..errors import IclError, NotApplicable
 from .backend import Backend
 from .cache import Cache
 from .requests import Generate, Generation, Head, HeadMask, Inspect, Mode, Prompt, Request, Score
 from .spec import Spec
+
+HOW_TO_RESUME = "To keep the answers so far, repeat the command with --icl-resume, if the model is still the same."
 
 
 class Model:
@@ -29,42 +33,40 @@ class Model:
 
     @property
     def reused(self) -> int:
-        """How many distinct requests were answered from the cache."""
+        """How many distinct requests were answered from the cache. `counts` counts one each time it is asked for."""
         return len(self._reused)
 
     def run(self, requests: Iterable[Request]) -> list[Any]:
         """Results in order. Nothing is computed twice, and weights load only if something is missing."""
         requests = list(requests)
-        wanted = set(requests)
-        missing = [request for request in dict.fromkeys(requests) if request not in self._results]
+        distinct = list(dict.fromkeys(requests))
+        missing = self._missing(distinct)
         for request in missing:
             self.backend.refuse_unsupported(request)
         scope = self._cache_scope() if missing else None
         if self.cache and scope:
-            found = self.cache.get(scope, missing)
-            self._keep(found)
-            self._from_cache.update(found)
-            self._reused.update(map(hash, found))
-            missing = [request for request in missing if request not in found]
-        cached = len(wanted & self._from_cache)
-        self.counts.update(cached=cached, shared=len(wanted) - cached - len(missing))
+            stored = self.cache.get(scope, missing)
+            self._keep(stored)
+            self._from_cache.update(stored)
+            self._reused.update(map(hash, stored))
+            missing = self._missing(missing)
+        cached = len(self._from_cache.intersection(distinct))
+        self.counts.update(cached=cached, shared=len(distinct) - cached - len(missing))
         if missing:
             self.backend.check(missing)
-            done = 0
-            self.on_progress(done, len(missing))
-            for results in self.executor(missing):
-                if self.cache and scope:
-                    self.cache.put(scope, results)
-                self._keep(results)
-                self.counts["computed"] += len(results)
-                done += len(results)
-                self.on_progress(done, len(missing))
+            try:
+                self._compute(missing, scope)
+            except IclError as error:
+                if scope and not isinstance(error, NotApplicable) and not self.backend.fingerprint():
+                    error.args = (f"{error} {HOW_TO_RESUME}",)
+                raise
         return [self._results[request] for request in requests]
 
     def score(self, pairs: Iterable[tuple[str, str]], mask: Iterable[str | Head] = ()) -> list[float]:
         """The log-probability of each (context, continuation), as raw text, with the heads in `mask` zeroed."""
         heads = _mask(mask)
-        return [scores[0] for scores in self.run(Score(Prompt.of(context), (text,), heads) for context, text in pairs)]
+        requests = [Score(Prompt.of(context), (continuation,), heads) for context, continuation in pairs]
+        return [scores[0] for scores in self.run(requests)]
 
     def generate(
         self,
@@ -81,7 +83,8 @@ class Model:
             raise IclError("generate takes a list of prompts: write [prompt].")
         if max_tokens < 1:
             raise IclError(f"max_tokens must be at least 1, not {max_tokens}.")
-        heads, stops = _mask(mask), (stop,) if isinstance(stop, str) else tuple(stop)
+        heads = _mask(mask)
+        stops = (stop,) if isinstance(stop, str) else tuple(stop)
         return self.run(Generate(Prompt.of(text, chat=chat), max_tokens, stops, thinking, heads) for text in prompts)
 
     def uses_chat(self, mode: Mode) -> bool:
@@ -97,6 +100,21 @@ class Model:
         self.forget()
         self.backend.release()
 
+    def _missing(self, requests: Sequence[Request]) -> list[Request]:
+        return [request for request in requests if request not in self._results]
+
+    def _compute(self, requests: Sequence[Request], scope: str | None) -> None:
+        done = 0
+        self.on_progress(done, len(requests))
+        for batch in self.executor(requests):
+            results = {request: _storable(result) for request, result in batch.items()}
+            if self.cache and scope:
+                self.cache.put(scope, results)
+            self._keep(results)
+            self.counts["computed"] += len(results)
+            done += len(results)
+            self.on_progress(done, len(requests))
+
     def _keep(self, results: dict[Request, Any]) -> None:
         self._results.update(results)
         for request, result in results.items():
@@ -105,9 +123,22 @@ class Model:
                     self._results.setdefault(score, values)
 
     def _cache_scope(self) -> str | None:
+        """What cached results must share with this model to be used. None if nothing can be."""
         if not self.cache:
             return None
-        return self.backend.fingerprint() or (self.run_id and f"{self.run_id} {self.name}")
+        if fingerprint := self.backend.fingerprint():
+            return fingerprint
+        if not self.run_id:
+            return None
+        address = hashlib.sha256(self.backend.address().encode()).hexdigest()
+        return f"run {self.run_id} at {address}"
+
+
+def _storable(result: Any) -> Any:
+    """A reply cut in the middle of an emoji holds half a surrogate pair, which can't be written as UTF-8."""
+    if isinstance(result, Generation) and result.text:
+        return replace(result, text=result.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    return result
 
 
 def _mask(heads: Iterable[str | Head]) -> HeadMask | None:

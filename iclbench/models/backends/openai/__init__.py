@@ -1,0 +1,5 @@
+"""Any OpenAI-compatible server."""
+
+from .backend import OpenAI
+
+BACKEND = OpenAI
