@@ -7,10 +7,11 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 HIDDEN = "…"
 
+_ALREADY_HIDDEN = HIDDEN + r"([0-9a-f]{4})?"
 _MODEL_NAME = r"@?[\w ./\\:~+()-]+|[\w./-]+@(main|latest|default|\d+)"
 _FOLDER = r"[\w ./\\~+()-]+|[A-Za-z]:[\\/][\w ./\\~+()-]+"
 _WORD = r"[a-z][a-z0-9_-]{0,23}"
-_ANY_KEY = r"(?i:true|false)|\d{1,3}(\.\d+)?"
+_SMALL_NUMBER = r"\d{1,3}(\.\d+)?"
 _FORM_BY_KEY = {
     "adapter": _FOLDER,
     "gains": _FOLDER,
@@ -46,8 +47,8 @@ def shown_key(key: str) -> str:
 def shown_value(key: str, value: str) -> str:
     if key == "base_url":
         return shown_url(value)
-    if not value or HIDDEN in value:
-        return value if re.fullmatch(f"({HIDDEN}[0-9a-f]{{0,4}})?", value) else HIDDEN
+    if value.lower() in ("", "true", "false") or re.fullmatch(_ALREADY_HIDDEN, value):
+        return value
     if key == "api_key_env" and value in os.environ:
         return value
     if key in ("adapter", "gains") and _is_path(value):
@@ -56,7 +57,7 @@ def shown_value(key: str, value: str) -> str:
         return value
     if _CREDENTIAL_NAME.search(key) or key in MUST_BE_SHOWN:
         return HIDDEN
-    return value if re.fullmatch(_ANY_KEY, value) else _tag(value)
+    return value if re.fullmatch(_SMALL_NUMBER, value) else _tag(value)
 
 
 def shown_url(url: str) -> str:
@@ -75,7 +76,9 @@ def shown_url(url: str) -> str:
             parameters.append(HIDDEN if _CREDENTIAL_NAME.search(name) else _tag(f"{name}={value}"))
     shown = f"{parts.scheme}://{HIDDEN}@{host}" if login else f"{parts.scheme}://{host}"
     shown += "/".join(segments)
-    return f"{shown}?{'&'.join(parameters)}" if parameters else shown
+    if parameters:
+        shown += "?" + "&".join(parameters)
+    return f"{shown}#{HIDDEN}" if parts.fragment else shown
 
 
 def is_web_address(url: str) -> bool:
@@ -120,7 +123,7 @@ def scrub(text: str, secrets: list[str]) -> str:
 
 def _tag(value: str) -> str:
     """Stands for a hidden value. Sixteen bits of its hash tell two servers apart, and are too few to identify it."""
-    if value.startswith(HIDDEN) and len(value) <= 5:
+    if re.fullmatch(_ALREADY_HIDDEN, value):
         return value
     return HIDDEN + hashlib.sha256(value.encode(errors="replace")).hexdigest()[:4]
 

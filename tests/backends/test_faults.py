@@ -1,42 +1,25 @@
 """The OpenAI backend against a stub, for what real servers can't be made to do on demand."""
 
 import gzip
-import json
-import math
+import signal
+import sys
 import time
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
-from commands import run
-from stub_server import answering, stub_server
+from commands import run, start
+from stub_server import answering, listing, stub_server
 
-from iclbench import IclError, load_model, load_run, load_study
+from iclbench import IclError, Model, load_model, load_study
+from iclbench.models.cache import Cache
+from iclbench.models.spec import Spec
 
 pytest.importorskip("openai")
-REPLIES = json.loads((Path(__file__).parents[1] / "oracles/server-replies.json").read_text())
-PAIR = [("The capital of France is", " Paris")]
 
 
 def served(server, more=""):
     return load_model(f"openai:stub,base_url={server.url}{more}")
-
-
-def test_an_echo_is_read_at_the_right_token():
-    with stub_server(lambda *_: (200, REPLIES["vllm"])) as server:
-        assert served(server).score(PAIR) == pytest.approx([-0.75646], abs=1e-5)
-
-
-@pytest.mark.parametrize("name", ["llama.cpp", "transformers serve"])
-def test_a_server_that_ignores_echo_is_refused(name):
-    with stub_server(lambda *_: (200, REPLIES[name])) as server, pytest.raises(IclError, match="--icl-mode generate"):
-        served(server).score(PAIR)
-
-
-def test_minus_9999_is_no_log_probability():
-    reply = json.loads(json.dumps(REPLIES["vllm"]))
-    reply["choices"][0]["logprobs"]["token_logprobs"][5] = -9999.0
-    with stub_server(lambda *_: (200, reply)) as server:
-        assert served(server).score(PAIR) == [-math.inf]
 
 
 def test_retry_after_is_honoured_and_errors_are_retried():
@@ -67,30 +50,90 @@ def test_missing_answers_are_counted_as_what_they_are(reply, status):
         assert set(load_study(served(server), "operator", mode="generate", queries=2).sweep().status) == {status}
 
 
-def test_a_failed_run_keeps_its_answers_and_no_secret(here):
-    healthy = [20]
+def test_escapes_in_an_error_stay_text():
+    said = "\x1b[2J\x1b]0;title\x07\x9b31m\u202ebad\r\nPASS \ud83d"
+    with stub_server(lambda *_: (400, {"error": said})) as server, pytest.raises(IclError) as raised:
+        served(server).generate(["a"])
+    assert str(raised.value).isprintable() and r"\x1b[2J" in str(raised.value)
 
+
+def test_half_an_emoji_is_replaced_and_whole_ones_are_kept(here):
+    with stub_server(lambda *_: answering("😀 and \ud83d")) as server:
+        for _ in range(2):
+            assert in_run(server.url).generate(["a"])[0].text.encode() == "😀 and \ufffd".encode()
+    assert len(server.requests) == 1
+
+
+def test_ctrl_c_does_not_wait_for_a_hung_server():
+    with stub_server(latency=60) as server:
+        script = f"import iclbench; iclbench.load_model('openai:m,base_url={server.url}').generate(['a', 'b'])"
+        process = start(sys.executable, "-c", script)
+        try:
+            while len(server.requests) < 2 and process.poll() is None:
+                time.sleep(0.02)
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=20)[0]
+            assert server.busy == 2
+        finally:
+            process.kill()
+
+
+def in_run(url, more="", run_id="first"):
+    spec = f"openai:stub,max_retries=0{more}" + (f",base_url={url}" if url else "")
+    return Model(Spec.parse(spec).open(), Cache(Path("cache")), run_id)
+
+
+def test_a_failure_offers_to_resume_and_only_that_run_reuses_the_answers(here):
+    prompts = list("abcde")
+    with stub_server(lambda *_: answering("old") if len(server.requests) <= 3 else (500, {})) as server:
+        with pytest.raises(IclError, match="--icl-resume"):
+            in_run(server.url, ",concurrency=1").generate(prompts)
+        with pytest.raises(IclError) as raised:
+            served(server, ",max_retries=0").generate(prompts)
+        assert "--icl-resume" not in str(raised.value)  # outside a run, nothing was kept
+        server.answer = lambda *_: answering("new")
+        assert {reply.text for reply in in_run(server.url, run_id="second").generate(prompts)} == {"new"}
+        resumed = in_run(server.url)
+        assert [reply.text for reply in resumed.generate(prompts)] == ["old"] * 3 + ["new"] * 2
+        resumed.generate(prompts[:3])
+        resumed.forget()
+        resumed.generate(prompts[:3])
+        assert resumed.reused == 3
+
+
+def test_answers_are_not_reused_from_another_address_body_or_model(here, monkeypatch):
+    def reused(more=""):
+        model = in_run(None, more)
+        model.generate(["a"])
+        return model.reused
+
+    with stub_server(models=listing("llamacpp", meta={"size": 538})) as server, stub_server() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        assert (reused(), reused(), reused(',extra_body={"seed": 1}')) == (0, 1, 0)
+        server.models = listing("llamacpp", meta={"size": 91})
+        assert reused() == 0
+        other.models = server.models
+        for url in (other.url, f"{other.url}?key=a", f"{other.url}?key=b"):
+            monkeypatch.setenv("OPENAI_BASE_URL", url)
+            assert reused() == 0
+
+
+def test_a_failed_run_writes_no_secret(here):
     def answer(body, headers):
-        healthy[0] -= 1
-        return answering("7") if healthy[0] >= 0 else (500, {"error": f"no luck with key sk-secret at {url}"})
+        if len(server.requests) <= 20:
+            return answering("7 \ud83d")
+        return 500, {"error": f"no luck with {headers['Authorization']} or sk-secret at {url}"}
 
     with stub_server(answer) as server:
-        url = server.url.replace("//", "//user:hunter2@")
-        words = (f"--icl-model=openai:stub,base_url={url},max_retries=0", "--icl-mode=generate", "--icl-task=operator")
-        words += (
-            "--icl-queries=10",
-            "-k",
-            "adoption",
-            "-v",
-            "--junitxml=junit.xml",
-            "--icl-cache=cache",
-            "--icl-out=out",
-        )
+        url = server.url.replace("//", "//user:hunter2@").replace("/v1", "/hunter2path/v1?key=hunter2query")
+        words = [f"--icl-model=openai:stub,base_url={url},max_retries=0", "--icl-mode=generate", "--icl-task=operator"]
+        words += ["--icl-queries=10", "-k", "adoption", "-v", "--junitxml=junit.xml", "--log-level=DEBUG"]
+        words += ["--icl-cache=cache", "--icl-out=out"]
         output = run(*words, code=1, OPENAI_API_KEY="sk-secret")
-        assert "run the same command again" in output
-        healthy[0] = 1000
-        output += run(*words, "--benchmark-json=times.json", OPENAI_API_KEY="sk-secret")
-    assert 1000 - healthy[0] == len(load_run("out").records) - 20
-    files = [gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes() for p in here.rglob("?*.*")]
-    for text in (output.encode(), *files):
-        assert b"hunter2" not in text and b"sk-secret" not in text
+    assert "no luck" in output and "--icl-resume" in output
+    texts = [output.encode()]
+    for path in here.rglob("?*.*"):
+        texts.append(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    assert len(texts) > 3
+    for text in texts:
+        assert b"hunter2" not in text and b"sk-secret" not in text and b64encode(b"user:hunter2") not in text

@@ -86,6 +86,15 @@ def test_a_damaged_file_names_the_remedy_which_works(folder):
     assert "2 results" in command("iclbench", "cache", "--dir", "cache")
 
 
+def test_clearing_deletes_only_our_own_files(here):
+    cache = Cache(here)
+    cache.put("model", {Score(Prompt.of("a"), ("b",)): [-1.0]})
+    for name in ("results.sqlite-journal", "results.sqlite.backup", "results.sqlite-old", "notes.txt"):
+        Path(name).touch()
+    cache.clear()
+    assert {path.name for path in here.iterdir()} == {"results.sqlite.backup", "results.sqlite-old", "notes.txt"}
+
+
 def test_a_full_disk_gets_a_message(here):
     script = "ulimit -f 20; iclbench run --icl-model=scripted:last --icl-task=operator -k adoption --capture=sys"
     assert "If the disk is full, free some space" in command("bash", "-c", script, code=1)

@@ -1,6 +1,7 @@
 """JSON to and from a server, through the official client, which retries. Failures become messages with no secrets."""
 
 import json
+import logging
 import os
 import re
 from base64 import b64encode
@@ -16,6 +17,7 @@ DEFAULT_URL = "https://api.openai.com/v1"
 BAD_KEY = (401, 403)
 NOT_UNDERSTOOD = (400, 404, 405, 422, 501)
 LONGEST_QUOTE = 400
+CLIENT_LOGS = ("openai", "httpx", "httpx2", "httpcore", "httpcore2")
 
 
 class ServerError(IclError):
@@ -49,6 +51,10 @@ class Connection:
         self._base = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
         self._secrets = [key, *_secrets_in_url(self.url), *_strings_in(options.extra_body)]
         self._openai = require("openai", "openai")
+        if spec.secrets or self.shown_url != self.url:
+            # The client logs each request's address, and pytest puts logs into its output and into JUnit files.
+            for name in CLIENT_LOGS:
+                logging.getLogger(name).setLevel(logging.WARNING)
         self._client = self._openai.OpenAI(
             api_key=key or "none",
             base_url=self._base,
