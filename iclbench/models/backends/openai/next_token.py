@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ....errors import IclError
 from ...billing import Bill, estimated_length, estimated_tokens
+from ...chat import opens_thinking
 from ...encoding import Scored, Tokens, shared_length
 from ...requests import Message, Prompt, Score
 from ...token_tree import Branch, branches, totals
@@ -85,7 +86,7 @@ class NextTokenScorer(Scorer):
         text = prompt.text
         if prompt.chat:
             text = self.render(prompt.messages)
-            if text.rstrip().endswith("<think>"):  # some templates open the block whatever they are told
+            if opens_thinking(text):  # some templates open the block whatever they are told
                 text += "\n</think>\n\n"
             text += prompt.prefill
             if self.template_writes_start_token:
