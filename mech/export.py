@@ -1,5 +1,6 @@
 """Saves a model with head gains folded in, as a checkpoint that needs nothing from iclbench."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from iclbench.models.gains import Gains
 from iclbench.models.model import Model
 from iclbench.models.quiet import quiet_bars
 from iclbench.runs.folder import writing
+from iclbench.trials.trained import CONFIG_KEY
+
+# A multimodal checkpoint doesn't load in vLLM without these, even for text.
+PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json", "video_preprocessor_config.json")
 
 
 def check_destination(model: Model, path: Path) -> None:
@@ -29,6 +34,8 @@ def export_checkpoint(model: Model, gains: Gains, folder: str | Path) -> None:
     backend.release()
     module = backend.load_module()
     gains.fold_into(module)
+    seen_before = module.config.to_dict().get(CONFIG_KEY, [])
+    module.config.update({CONFIG_KEY: sorted({*seen_before, *(gains.trained_on or ())})})
     with writing(folder), quiet_bars():
         folder.resolve().parent.mkdir(parents=True, exist_ok=True)
         # Under another name until it is whole.
@@ -38,4 +45,15 @@ def export_checkpoint(model: Model, gains: Gains, folder: str | Path) -> None:
             except SafetensorError as error:
                 raise OSError(0, str(error)) from None
             backend.encoder.tokenizer.save_pretrained(Path(scratch) / "model")
+            _copy_processor_files(backend, Path(scratch) / "model")
             (Path(scratch) / "model").rename(folder)
+
+
+def _copy_processor_files(backend: Transformers, folder: Path) -> None:
+    from transformers.utils import cached_file
+
+    checkpoint = backend.checkpoint
+    for name in PROCESSOR_FILES:
+        revision = checkpoint.arguments["revision"]
+        if source := cached_file(checkpoint.name, name, revision=revision, _raise_exceptions_for_missing_entries=False):
+            shutil.copyfile(source, folder / name)

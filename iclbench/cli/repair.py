@@ -15,16 +15,23 @@ from .models import working_with
 
 
 def main(arguments: Namespace) -> None:
-    given = {name: getattr(arguments, name) for name in ("repair_steps", "shots", "seed")} | {"tasks": arguments.task}
-    settings = preset().updated(**{name: value for name, value in given.items() if value is not None})
+    options = {
+        "tasks": arguments.task,
+        "repair_steps": arguments.repair_steps,
+        "shots": arguments.shots,
+        "seed": arguments.seed,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = preset().updated(**given)
     tasks, out = load_tasks(settings), Path(arguments.out).expanduser()
     if out.exists():
         raise IclError(f"{out} exists already. Choose another file with --out.")
     with working_with(arguments.model, "learning gains") as model:
         if "gains" in model.backend.spec.options:
             raise IclError("This model has gains already. Repair the original, on all the tasks together.")
-        for path in filter(None, [out, arguments.export]):
-            check_destination(model, Path(path).expanduser())
+        check_destination(model, out)
+        if arguments.export:
+            check_destination(model, Path(arguments.export).expanduser())
         gains = learn_gains([Study(model, task, settings) for task in tasks])
         with writing(out):
             out.parent.mkdir(parents=True, exist_ok=True)
@@ -32,17 +39,12 @@ def main(arguments: Namespace) -> None:
         change = perplexity_change(model, as_mask(model, gains))
         if arguments.export:
             export_checkpoint(model, gains, arguments.export)
-    print(
-        f"Saved {out}. Perplexity on other text changes by {change.value:+.1%} [{change.low:+.1%}, {change.high:+.1%}]."
-    )
+    interval = f"[{change.low:+.1%}, {change.high:+.1%}]"
+    print(f"Saved {out}. Perplexity on other text changes by {change.value:+.1%} {interval}.")
     if arguments.export:
         print(f"Saved the repaired checkpoint in {arguments.export}.")
-    words = [
-        f"--icl-model={model.name}",
-        f"--icl-model={model.name},gains={out}",
-        *(f"--icl-task={t}" for t in settings.tasks),
-    ]
-    words += [f"--icl-{name}={given[name]}" for name in ("shots", "seed") if given[name] is not None]
-    print(
-        "To see before and after, on held-out queries:\n ", shlex.join(["iclbench", "run", "-k", "degradation", *words])
-    )
+    words = ["iclbench", "run", "-k", "degradation"]
+    words += [f"--icl-model={model.name}", f"--icl-model={model.name},gains={out}"]
+    words += [f"--icl-task={task}" for task in settings.tasks]
+    words += [f"--icl-{name}={given[name]}" for name in ("shots", "seed") if name in given]
+    print("To see before and after, on held-out queries:\n ", shlex.join(words))

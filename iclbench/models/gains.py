@@ -14,6 +14,7 @@ class Gains(BaseModel):
     model: str
     gains: list[list[FiniteFloat]]  # [layer][head]
     training: dict[str, Any] = {}
+    trained_on: list[str] | None = None  # digests of the queries that training showed; iclbench 0.1 wrote none
 
     @classmethod
     def read(cls, path: Path) -> "Gains":

@@ -1,6 +1,6 @@
 """One model on one task: the object that benchmarks and notebooks work with."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from .condition import Treatment
 from .episode import Episode, Trial, sweep
 from .missing import Scenario
 from .record import Answer, Key, Record, frame
-from .sample import Sample
+from .sample import Pin, Sample
 from .settings import Settings
 from .task import Task
 from .template import Template
@@ -36,10 +36,11 @@ class Study:
     scenario: Scenario | None = None  # fills in missing answers
     label: str = ""  # marks the trials of a study that departs from the run's method
     dry_run: bool = False  # the model's results are random numbers
+    pins: Mapping[str, Pin | None] = field(default_factory=dict)  # by task: the episodes that a baseline asked
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.task, self.settings)
+        return Sample(self.task, self.settings, self.pins.get(self.task.name), self.model.backend.spec)
 
     @property
     def wording(self) -> Wording:
