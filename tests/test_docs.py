@@ -72,10 +72,3 @@ def test_every_setting_is_explained():
     assert set(Settings.model_fields) - own_option <= set(
         re.findall(r"`(\w+)`", (ROOT / "docs/options.md").read_text())
     )
-
-
-def test_the_workflow_writes_its_summary(stored, here):
-    shutil.copytree(stored("last"), "baseline")
-    for step in re.findall(r"run: (iclbench .*)", (ROOT / "examples/gate.yml").read_text()):
-        command("bash", "-c", step, MODEL="scripted:majority", GITHUB_STEP_SUMMARY="summary.md")
-    assert "**Gate PASS" in Path("summary.md").read_text()

@@ -5,24 +5,38 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from ..runs.gate_results import Limit
+from ..runs.gate_results import Limit, Outcome
 from ..runs.stored import Interval
 from ..stats.intervals import difference
 from ..trials.accuracy import accuracy, against_clean
+from .fitness import unfit
+
+ROUNDING = 1e-12
 
 
 def check_limits(trials: pd.DataFrame, limits: Mapping[str, float]) -> list[Limit]:
+    """`trials` are the sweep of one model on one task."""
     corrupted = against_clean(trials)
-    measured = {
-        "min_corrupted_accuracy": (accuracy(corrupted), 1),
-        "max_degradation": (difference(corrupted["drop"], corrupted.query_id), -1),
-    }
     checked = []
     for name, limit in limits.items():
-        estimate, sign = measured[name]
-        met = estimate.value is not None and sign * (estimate.value - limit) >= -1e-12
-        subject = {"model": trials.model.iloc[0], "task": trials.task.iloc[0], "name": name}
+        reason = None
+        if name == "min_corrupted_accuracy":
+            estimate = accuracy(corrupted)
+            met = estimate.value is not None and estimate.value >= limit - ROUNDING
+        else:
+            estimate = difference(corrupted["drop"], corrupted.query_id)
+            met = estimate.value is not None and estimate.value <= limit + ROUNDING
+            reason = unfit(trials) if met else None  # a model that can't do the task has nothing to lose
+        outcome: Outcome = "pass" if met else "fail"
         checked.append(
-            Limit(**subject, limit=limit, measured=Interval(**asdict(estimate)), outcome="pass" if met else "fail")
+            Limit(
+                model=trials.model.iloc[0],
+                task=trials.task.iloc[0],
+                name=name,
+                limit=limit,
+                measured=Interval(**asdict(estimate)),
+                outcome="inconclusive" if reason else outcome,
+                reason=reason or "",
+            )
         )
     return checked

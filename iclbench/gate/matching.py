@@ -1,119 +1,82 @@
-"""Checks that a baseline and a candidate asked the same questions, and pairs their models and tasks."""
+"""The gate as part of a run: the candidate is asked what the baseline was, in the same way."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
 from ..errors import IclError
 from ..runs.gate_results import Comparison
 from ..runs.run import Run
+from ..runs.task_facts import facts_of_sample
 from ..trials.episode import sweep
-from ..trials.sample import Sample
+from ..trials.sample import Pin, Sample
 from ..trials.settings import Settings
 from ..trials.study import Study
-from .compare import compare, gated
-
-_METHOD = ("mode",)
-_GENERATION = ("judge", "max_tokens", "reasoning", "thinking")
-_DRAWING = ("seed", "sampling", "queries", "task_queries", "rollouts", "shots", "examples")
-
-
-def pair_names(kind: str, baseline: Sequence[str], candidate: Sequence[str]) -> dict[str, str]:
-    """Candidate's name → baseline's. One against one pairs whatever the names."""
-    if len(baseline) == len(candidate) == 1:
-        return {candidate[0]: baseline[0]}
-    if set(baseline) != set(candidate) or not baseline:
-        raise IclError(
-            f"The {kind}s differ. The baseline has {', '.join(baseline) or 'none'}; the candidate has "
-            f"{', '.join(candidate) or 'none'}. Run the same ones, or one against one."
-        )
-    return {name: name for name in candidate}
-
-
-def sweep_of(run: Run, trials: pd.DataFrame, model: str, task: str) -> pd.DataFrame:
-    """A stored run's main sweep. Other findings add trials of other shot counts and of held-out queries."""
-    design = run.results.provenance["tasks"][task]
-    own = gated(trials, model, task)
-    return own[(own.shots == design["shots"]) & own.episode.isin(design["episodes"])]
-
-
-@dataclass
-class _Pairing:
-    baseline: Run
-    settings: Settings  # the candidate's
-    asked: Mapping[str, set[str]]  # the candidate's trial ids on each task
-
-    def __post_init__(self) -> None:
-        refuse_incomplete(self.baseline, "baseline")
-        before = self.baseline.settings
-        self.models = pair_names("model", before.models, self.settings.models)
-        self.tasks = pair_names("task", list(self.baseline.results.provenance["tasks"]), list(self.asked))
-        self._refuse(self._differences(_METHOD + (_GENERATION if before.mode == "generate" else ())))
-        for task, ids in self.asked.items():
-            for model in self.models:
-                held = self._held(model, task)
-                if not (held.condition == "corrupted").any():
-                    raise IclError(
-                        f"The baseline {self.baseline.folder} has no corrupted trials of {self.models[model]} on "
-                        f"{self.tasks[task]}. Make it again, with the degradation finding."
-                    )
-                if set(held.id) != ids:
-                    shared = f"on {task} they share {len(ids & set(held.id))} trials, of {len(held)} and {len(ids)}"
-                    self._refuse([*(self._differences(_DRAWING) or ["the task's data differ"]), shared])
-
-    @cached_property
-    def _trials(self) -> pd.DataFrame:
-        return self.baseline.trials
-
-    def _held(self, model: str, task: str) -> pd.DataFrame:
-        return sweep_of(self.baseline, self._trials, self.models[model], self.tasks[task])
-
-    def _differences(self, names: Sequence[str]) -> list[str]:
-        values = [(name, getattr(self.baseline.settings, name), getattr(self.settings, name)) for name in names]
-        return [f"{name} is {before} there and {now} here" for name, before, now in values if before != now]
-
-    def _refuse(self, differences: list[str]) -> None:
-        if differences:
-            raise IclError(
-                f"The baseline {self.baseline.folder} doesn't match: {'; '.join(differences)}. "
-                "Use the baseline's settings and data, or make a new baseline."
-            )
-
-    def check(self, model: str, task: str, trials: pd.DataFrame) -> Comparison:
-        pairs, by_episode = len(self.models) * len(self.tasks), self.settings.sampling == "episodes"
-        return compare(self._held(model, task), trials, self.settings.margin, pairs, by_episode)
+from .pairing import Pairing
+from .rereading import needs_rereading, reread
+from .side import Side
 
 
 class Gate:
-    """A run's comparison with its baseline. Whatever can be refused is refused here, before any model loads."""
+    """Whatever can be refused is refused on construction, before any model loads."""
 
     def __init__(self, baseline: Run, settings: Settings, samples: Mapping[str, Sample]) -> None:
-        asked = {name: {trial.id for trial in sweep(sample.episodes())} for name, sample in samples.items()}
-        self._pairing = _Pairing(baseline, settings, asked)
+        self._pairing = pairing = Pairing(baseline, settings, list(samples))
+        self.samples = {task: self._pinned(task, sample) for task, sample in samples.items()}  # what the run asks
+        self._facts = {task: facts_of_sample(sample) for task, sample in self.samples.items()}
+        asked = {task: _asked(sample) for task, sample in self.samples.items()}
+        for model, task in list(pairing.sides):
+            facts = self._facts[task]
+            pairing.check_method(model, task, "generate" if settings.judge else settings.mode, facts)
+            pairing.check_questions(model, task, asked[task], facts)
+            if needs_rereading(baseline, pairing.sides[model, task]):
+                pairing.sides[model, task] = reread(pairing.sides[model, task], self.samples[task])
+            pairing.check_fitness(model, task, facts)
 
     def prepared(self, study: Study) -> Study:
         """The study as it must be asked to be comparable with the baseline."""
-        return study
+        model, task = study.model, study.task.name
+        mode = self._pairing.sides[model.name, task].mode
+        if mode == "choice" and not model.backend.can_score(study.template.has_turns):
+            raise IclError(
+                f"The baseline answered {task} by choice, and {model.name} gives no log-probabilities. "
+                "Make a new baseline with --icl-mode=generate."
+            )
+        pins = {name: sample.pin for name, sample in self.samples.items()}
+        return replace(study, settings=study.settings.updated(mode=mode), pins=pins)
 
     def check(self, study: Study) -> Comparison:
-        return self._pairing.check(study.model.name, study.task.name, study.sweep())
+        model, task = study.model.name, study.task.name
+        return self._pairing.compare(model, task, Side(self._facts[task], self.prepared(study).sweep()))
+
+    def _pinned(self, name: str, sample: Sample) -> Sample:
+        """Left to itself, a sample would hold other rows as soon as one row became an example."""
+        pairing, task = self._pairing, sample.task
+        before = pairing.sides[pairing.settings.models[0], name]
+        differences = pairing.drawing_differences()
+        if differences and set(facts_of_sample(sample).episodes) != set(before.facts.episodes):
+            pairing.refuse(differences)
+        indices = {query: index for index, query in enumerate(task.queries) if index not in sample.trained_on}
+        held = set(before.trials.episode)
+        draws = []
+        for episode in before.facts.episodes:
+            query, _, rollout = episode.rpartition("#")
+            if episode in held and query in indices:
+                draws.append((indices[query], int(rollout)))
+        if not draws:
+            pairing.refuse([f"none of its queries of {name} is in the task, and unseen in training"])
+        # An example that both prompts have is made wrong in the same way, wherever it now stands.
+        wrong = {}
+        for example in before.facts.examples:
+            if not task.labels or example.wrong in task.labels:
+                wrong[example.input, example.answer] = example.wrong
+        return replace(sample, pin=Pin(tuple(draws), wrong))
 
 
-def refuse_incomplete(run: Run, role: str) -> None:
-    if not run.results.complete:
-        raise IclError(f"The {role} {run.folder} is incomplete. Run its command again to finish it.")
-
-
-def compare_runs(baseline: Run, candidate: Run, margin: float | None = None) -> list[Comparison]:
-    """The gate on two stored runs. The margin defaults to the baseline's."""
-    refuse_incomplete(candidate, "candidate")
-    settings = candidate.settings.updated(margin=baseline.settings.margin if margin is None else margin)
-    trials, tasks = candidate.trials, candidate.results.provenance["tasks"]
-    sweeps = {(model, task): sweep_of(candidate, trials, model, task) for model in settings.models for task in tasks}
-    for (model, task), swept in sweeps.items():
-        if not (swept.condition == "corrupted").any():
-            raise IclError(f"{candidate.folder} has no corrupted trials of {model} on {task}. Include degradation.")
-    gate = _Pairing(baseline, settings, {task: set(swept.id) for (_, task), swept in sweeps.items()})
-    return [gate.check(model, task, swept) for (model, task), swept in sweeps.items()]
+def _asked(sample: Sample) -> pd.DataFrame:
+    rows = []
+    for trial in sweep(sample.episodes()):
+        episode = trial.episode
+        rows.append({"id": trial.id, "episode": f"{episode.query_id}#{episode.rollout}", "answer": episode.answer})
+    return pd.DataFrame(rows)

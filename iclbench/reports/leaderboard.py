@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..gate.matching import sweep_of
+from ..gate.side import sweep_of
 from ..runs.run import Run
 from .blocks import Block, Grid, Heading, Text
 from .scorecard import headlines, verdict_of

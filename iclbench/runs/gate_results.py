@@ -1,4 +1,4 @@
-"""The gate's and the limits' part of results.json."""
+"""The gate's and the limits' part of results.json. Format 1 lacks the fields that have defaults."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 from .stored import Interval, Stored
 
 Outcome = Literal["pass", "fail", "inconclusive"]
+Accuracy = Literal["clean", "corrupted"]
 
 
 def overall(outcomes: Iterable[Outcome]) -> Outcome:
@@ -17,6 +18,8 @@ def overall(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 class Flip(Stored):
+    """A trial that the baseline got right and the candidate didn't."""
+
     query_id: str
     position: int | None
     prompt: str
@@ -30,29 +33,66 @@ class Check(Stored):
 
     model: str
     task: str
-    condition: Literal["clean", "corrupted"]
+    condition: Accuracy
     baseline: float
     candidate: float
     drop: Interval
     outcome: Outcome
     detectable: float
-    needed: int | None
+    needed: int | None  # the episodes that would decide
     lost: int
     gained: int
-    flips: list[Flip]
+    flips: list[Flip]  # at most one for each query
+
+
+class Collapse(Stored):
+    """A class or an example at which accuracy fell. It is inconclusive where too few rows show it."""
+
+    condition: Accuracy
+    label: str | None = None  # the class
+    position: int | None = None  # or the example that was made wrong, counted from 0
+    baseline: float
+    candidate: float
+    drop: Interval
+    outcome: Outcome
+    needed: int | None
+
+
+class Edit(Stored):
+    """One difference between the baseline's prompt and the candidate's."""
+
+    what: str  # in our words
+    text: str = ""  # the user's text that it concerns
+
+
+class Advice(Stored):
+    """How to decide an inconclusive comparison."""
+
+    queries: int
+    available: int | None  # the usable rows of the user's file
+    command: str  # makes a baseline of that size
 
 
 class Comparison(Stored):
     baseline_model: str
     margin: float
-    tests: int
-    unit: str
+    tests: int  # how many mean accuracies the whole gate compares
+    unit: str  # what the intervals count
     checks: list[Check]
     degradation: tuple[float, float]  # baseline, candidate; reported and never gated
+    baseline_id: str | None = None
+    rows: int | None = None  # distinct queries
+    unchanged: bool = False  # every log-probability equals the baseline's
+    collapses: list[Collapse] = []
+    rare_classes: list[str] = []  # too small for even a total loss to be noticed
+    edits: list[Edit] = []
+    left_out: int = 0  # the baseline's queries that the candidate was trained on, or now shows as examples
+    advice: Advice | None = None
 
     @property
     def outcome(self) -> Outcome:
-        return overall(check.outcome for check in self.checks)
+        outcomes = [check.outcome for check in self.checks]
+        return overall(outcomes + [collapse.outcome for collapse in self.collapses])
 
 
 class Limit(Stored):
@@ -62,3 +102,4 @@ class Limit(Stored):
     limit: float
     measured: Interval
     outcome: Outcome
+    reason: str = ""  # why the measurement means nothing

@@ -1,0 +1,157 @@
+"""Pairs a candidate's models, tasks and episodes with a baseline's, and refuses what doesn't match."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NoReturn
+
+import pandas as pd
+
+from ..errors import IclError
+from ..models.requests import Mode
+from ..runs.gate_results import Comparison, Edit
+from ..runs.run import Run
+from ..runs.task_facts import TaskFacts
+from ..trials.settings import Settings
+from .advice import advise
+from .compare import Terms, compare
+from .edits import partners, prompt_edits
+from .fitness import unfit
+from .side import Side, stored_sides, task_names
+
+_GENERATION = {"judge", "max_tokens", "reasoning", "thinking"}
+_DRAWING = {"seed", "sampling", "queries", "task_queries", "rollouts", "shots"}
+
+
+def pair_names(kind: str, baseline: Sequence[str], candidate: Sequence[str]) -> dict[str, str]:
+    """Candidate's name → baseline's. One against one pairs whatever the names."""
+    if len(baseline) == len(candidate) == 1:
+        return {candidate[0]: baseline[0]}
+    if set(baseline) != set(candidate) or not baseline:
+        raise IclError(
+            f"The {kind}s differ. The baseline has {', '.join(baseline) or 'none'}; the candidate has "
+            f"{', '.join(candidate) or 'none'}. Run the same ones, or one against one."
+        )
+    return {name: name for name in candidate}
+
+
+class Pairing:
+    """Models and tasks go by the candidate's names, and `settings` are the candidate's."""
+
+    def __init__(self, baseline: Run, settings: Settings, tasks: Sequence[str]) -> None:
+        self.baseline, self.settings = baseline, settings
+        stored = stored_sides(baseline, "baseline")
+        self.sides: dict[tuple[str, str], Side] = {}
+        for model, their_model in pair_names("model", baseline.settings.models, settings.models).items():
+            for task, their_task in pair_names("task", task_names(baseline), tasks).items():
+                self.sides[model, task] = stored[their_model, their_task]
+
+    def check_method(self, model: str, task: str, mode: Mode | None, facts: TaskFacts) -> None:
+        """Answers that were obtained or read in two ways can't be compared."""
+        before = self.sides[model, task]
+        if mode not in (None, before.mode):
+            raise IclError(
+                f"The baseline {self.baseline.folder} answered {task} by {before.mode}, and the candidate by {mode}. "
+                f"Use --icl-mode={before.mode}, or make a new baseline with --icl-mode={mode}."
+            )
+        if before.mode == "choice":
+            return
+        differences = self._differences(_GENERATION)
+        if self.baseline.results.format > 1 and before.facts.scorer != facts.scorer:
+            scorers = [scorer or "the default" for scorer in (before.facts.scorer, facts.scorer)]
+            differences.append(f"the scorer is {scorers[0]} there and {scorers[1]} here")
+        if differences:
+            self.refuse(differences)
+
+    def check_fitness(self, model: str, task: str, facts: TaskFacts) -> None:
+        before = self.sides[model, task]
+        reason = unfit(before.trials, max(before.facts.chance, facts.chance))
+        clean_accuracy = before.trials[before.trials.condition == "clean"].correct.mean()
+        if not reason and clean_accuracy <= self.settings.margin:
+            reason = f"Its clean accuracy, {clean_accuracy:.2f}, is within the margin of zero."
+        if reason:
+            raise IclError(
+                f"The baseline {self.baseline.folder} sets no standard on {task}. {reason} "
+                "Make a baseline with a model that does the task, with more queries, or without this task."
+            )
+
+    def check_questions(self, model: str, task: str, asked: pd.DataFrame, facts: TaskFacts) -> None:
+        """`asked` has the candidate's trials' `id`, `episode` and `answer`."""
+        before = self.sides[model, task]
+        wanted = askable(before, facts)
+        if wanted.empty:
+            raise IclError(
+                f"The candidate was trained on every query of {task} that the baseline {self.baseline.folder} asked, "
+                "or shows it as an example. Make a baseline with more queries."
+            )
+        answers_before = dict(zip(wanted.episode, wanted.answer, strict=True))
+        answers_now = dict(zip(asked.episode, asked.answer, strict=True))
+        problem = None
+        if missing := answers_before.keys() - answers_now.keys():
+            query = min(missing).rpartition("#")[0]
+            problem = (
+                f"the candidate lacks {len(missing)} of its {len(answers_before)} episodes, such as {query[:60]!r}"
+            )
+            if facts.fixed_prompt:
+                problem += " (a row is set aside when no example shows its label)"
+        elif answers_before != answers_now:
+            problem = "the queries or their answers differ"
+        elif not _has_other_examples(before.facts, facts):
+            shared = len(set(wanted.id) & set(asked.id))
+            if shared < len(asked):
+                problem = f"they share {shared} trials, of {len(wanted)} and {len(asked)}"
+            elif None not in (before.facts.available, facts.available) and before.facts.available != facts.available:
+                problem = f"there were {before.facts.available} usable rows, and now are {facts.available}"
+        if problem:
+            self.refuse([*(self.drawing_differences() or ["the task's data differ"]), f"on {task} {problem}"])
+
+    def drawing_differences(self) -> list[str]:
+        return self._differences(_DRAWING)
+
+    def refuse(self, differences: list[str]) -> NoReturn:
+        raise IclError(
+            f"The baseline {self.baseline.folder} doesn't match: {'; '.join(differences)}. "
+            "Use the baseline's settings and data, or make a new baseline."
+        )
+
+    def compare(self, model: str, task: str, candidate: Side) -> Comparison:
+        before, facts = self.sides[model, task], candidate.facts
+        wanted = askable(before, facts)
+        terms = Terms(self.settings.margin, len(self.sides), edits=prompt_edits(before.facts, facts))
+        if facts.is_sample:
+            terms = replace(terms, unit="rows", inputs={**before.facts.inputs, **facts.inputs})
+        elif self.settings.sampling == "episodes":
+            terms = replace(terms, unit="episodes")
+        if _has_other_examples(before.facts, facts) and set(wanted.id) != set(candidate.trials.id):
+            edits = terms.edits or [Edit(what="The examples, or the wrong answers given to them, differ")]
+            terms = replace(terms, edits=edits, partners=partners(before.facts, facts))
+        comparison = compare(wanted, candidate.trials, terms)
+        comparison.baseline_id = self.baseline.results.id
+        comparison.left_out = before.trials.query_id.nunique() - wanted.query_id.nunique()
+        available = (facts.available or before.facts.available) if facts.is_sample else None
+        comparison.advice = advise(comparison, self.baseline, len(wanted) / len(before.trials), available)
+        return comparison
+
+    def _differences(self, names: set[str]) -> list[str]:
+        before, now = self.baseline.settings.model_dump(include=names), self.settings.model_dump(include=names)
+        return [f"{name} is {before[name]} there and {now[name]} here" for name in before if before[name] != now[name]]
+
+
+def askable(baseline: Side, candidate: TaskFacts) -> pd.DataFrame:
+    """The baseline's trials, less the queries whose answers the candidate has been given."""
+    trials = baseline.trials
+    shown = {_folded(example.input) for example in candidate.examples}
+    given = set(candidate.trained_on)
+    for query in trials.query_id.unique():
+        if _folded(baseline.facts.inputs.get(query, query)) in shown:
+            given.add(query)
+    asked = {episode.rpartition("#")[0] for episode in candidate.episodes}
+    return trials[~trials.query_id.isin(given - asked)]
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _has_other_examples(before: TaskFacts, now: TaskFacts) -> bool:
+    """Whether trials may pair by test row, and not by content. Format 1 doesn't say what its examples were."""
+    return before.fixed_prompt and now.fixed_prompt and (before.examples != now.examples or not before.examples)
