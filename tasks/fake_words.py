@@ -14,7 +14,8 @@ ATTRIBUTES = ("colour", "object")
 class FakeWords(Task):
     def __init__(self) -> None:
         content = configure(self, "fake-word")
-        self._question, self._meanings = content["question"], [content[attribute] for attribute in ATTRIBUTES]
+        self._question = content["question"]
+        self._meanings = [content[attribute] for attribute in ATTRIBUTES]  # from invented words to real ones
         self._items = list(product(product(*self._meanings), range(len(ATTRIBUTES))))
         self.queries = [f"{'-'.join(words)}-{ATTRIBUTES[asked]}" for words, asked in self._items]
 
@@ -24,8 +25,9 @@ class FakeWords(Task):
         answer = meanings[words[asked]]
         wrong = random.choice([meaning for meaning in meanings.values() if meaning != answer])
 
-        def pair(own: str, partner: str) -> str:
-            return f"{partner} {own}" if asked else f"{own} {partner}"
+        def pair(word: str, partner: str) -> str:
+            """The colour comes first."""
+            return f"{partner} {word}" if ATTRIBUTES[asked] == "object" else f"{word} {partner}"
 
         demos = []
         for partner in take([word for word in partners if word != words[1 - asked]], shots, random):

@@ -14,8 +14,11 @@ def configure(task: Task, *names: str) -> dict[str, Any]:
     for name in names:
         for key, value in tomllib.loads((files(__package__) / f"{name}.toml").read_text(encoding="utf-8")).items():
             if key == "notes":
-                value = content[key] + value
-            content[key] = content[key] | value if key.endswith("wording") else value
+                content[key] += value
+            elif key in ("wording", "paper_wording"):
+                content[key] |= value
+            else:
+                content[key] = value
     task.name, task.notes = names[-1], content["notes"]
     task.wording = Wording(**content["wording"])
     task.paper_wording = Wording(**content["wording"] | content["paper_wording"])

@@ -13,7 +13,7 @@ RULES = ("plus", "minus", "multiplication")
 
 
 def answers(a: int, b: int) -> dict[str, str]:
-    return dict(zip(RULES, map(str, (a + b, a - b, a * b)), strict=True))
+    return {"plus": str(a + b), "minus": str(a - b), "multiplication": str(a * b)}
 
 
 class Operators(Task):
@@ -30,8 +30,11 @@ class Operators(Task):
     def order(self, seed: int) -> Sequence[int]:
         """The paper's 60 queries come first, and each pair comes under all three rules in a row."""
         random = Random(seed)
-        pairs = [pair for group in self._groups for pair in random.sample(group, len(group))]
-        return [pair * len(RULES) + rule for pair in pairs for rule in range(len(RULES))]
+        order: list[int] = []
+        for group in self._groups:
+            for pair in random.sample(group, len(group)):
+                order += range(pair * len(RULES), (pair + 1) * len(RULES))
+        return order
 
     def episode(self, index: int, shots: int, random: Random) -> Episode:
         (a, b), rule = self._items[index]

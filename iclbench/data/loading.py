@@ -7,14 +7,16 @@ from typing import Any
 
 from ..errors import IclError
 from ..models.model import Model, load_model
+from ..trials.episode import FEWEST_SHOTS
 from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from ..trials.task import Task
-from ..trials.wording import Wording
-from . import kinds
-from .examples import read_examples
-from .tables import READERS
+from .prompt_task import prompt_task
+from .table_tasks import LABEL_WORDING, table_task
+from .tables import SUFFIXES
 from .taskfile import TaskFile
+
+__all__ = ["LABEL_WORDING", "describe", "load_study", "load_task", "load_tasks"]
 
 
 def load_task(source: str | Path, settings: Settings | None = None) -> Task:
@@ -30,14 +32,23 @@ def load_task(source: str | Path, settings: Settings | None = None) -> Task:
     if not path.suffix:
         raise IclError(
             f"Unknown task {source!r}. Choose from {', '.join(sorted(registered.names))}, "
-            f"or give a file ({', '.join(READERS)}, .toml)."
+            f"or give a file ({', '.join(SUFFIXES)}, .toml)."
         )
+
     file = describe(path)
     name = file.name or path.stem
-    task = load_task(file.base) if file.base in registered.names else _from_data(file, name, settings)
+    if file.data:
+        task = _from_data(file.data, _with_options(file, settings), name, settings)
+    elif file.base in registered.names:
+        task = load_task(file.base)
+        task.base_name = task.name
+    else:
+        raise IclError(f"{path}: the base {file.base!r} is none of the tasks {', '.join(sorted(registered.names))}.")
     task.name = name
-    task.wording = Wording(**task.wording.model_dump() | file.wording)
-    task.paper_wording = task.paper_wording and Wording(**task.paper_wording.model_dump() | file.wording)
+    task.scorer = file.scorer or task.scorer
+    _reword(task, file.wording)
+    if file.base:
+        _check_fields(task, path)
     return task
 
 
@@ -46,20 +57,60 @@ def load_tasks(settings: Settings) -> list[Task]:
     names = [task.name for task in tasks]
     if twice := [name for name in names if names.count(name) > 1]:
         raise IclError(f"Two tasks are called {twice[0]!r}. Rename a file, or set `name` in a task file.")
-    if settings.examples and not any(task.fixed_shots for task in tasks):
-        raise IclError("--icl-examples needs a file of test queries too. Give it with --icl-task.")
+    _check_options_apply(settings, tasks)
     return tasks
 
 
 def load_study(model: Model, task: str | Path | Task, preset_name: str = "quick", **changes: Any) -> Study:
     """A model on a task, as the benchmarks see it. `changes` are settings, such as queries=30 or mode="generate"."""
     settings = preset(preset_name).updated(**changes)
+    if not isinstance(task, Task):
+        task = load_task(task, settings)
+        _check_options_apply(settings, [task])
     judge = load_model(settings.judge) if settings.judge else None
-    return Study(model, task if isinstance(task, Task) else load_task(task, settings), settings, judge)
+    return Study(model, task, settings, judge)
 
 
 def describe(path: Path) -> TaskFile:
     return TaskFile.read(path) if path.suffix.lower() == ".toml" else TaskFile(data=path)
+
+
+def _check_options_apply(settings: Settings, tasks: list[Task]) -> None:
+    if any(task.is_sample for task in tasks):
+        return
+    options = {"examples": settings.examples, "prompt": settings.prompt}
+    options |= {"input": ",".join(settings.input), "output": settings.output}
+    for option, value in options.items():
+        if value:
+            raise IclError(f"--icl-{option} needs a file of test queries too. Give it with --icl-task.")
+
+
+def _with_options(file: TaskFile, settings: Settings) -> TaskFile:
+    """Options fill in what a task file leaves open."""
+    file = file.model_copy()
+    file.input = file.input or list(settings.input)
+    if not file.output and settings.output:
+        file.output = [settings.output]
+    if not file.examples and settings.examples:
+        file.examples = Path(settings.examples).expanduser()
+    # An edited prompt is what a pull request tests, so the option must never be passed over.
+    if settings.prompt:
+        file.prompt = Path(settings.prompt).expanduser()
+    return file
+
+
+def _from_data(path: Path, file: TaskFile, name: str, settings: Settings) -> Task:
+    if file.prompt:
+        return prompt_task(file.prompt, path, file, settings)
+    return table_task(path, file, max(settings.shots_on(name)), settings)
+
+
+def _reword(task: Task, changes: dict[str, Any]) -> None:
+    task.wording = task.wording.reworded(changes)
+    task.paper_wording = task.paper_wording and task.paper_wording.reworded(changes)
+    if changes.get("continuation", task.wording.continuation) != task.wording.continuation:
+        note = f"The continuation doesn't match the demonstration, so {task.wording.continuation!r} is scored instead."
+        task.notes = [*task.notes, note]
 
 
 def _from_python(path: Path, name: str) -> Task:
@@ -69,49 +120,13 @@ def _from_python(path: Path, name: str) -> Task:
     task = make() if callable(make) else None
     if not isinstance(task, Task):
         raise IclError(f"{path} defines no task called {name!r}. Name a subclass of iclbench.Task.")
+    _check_fields(task, path)
     return task
 
 
-def _from_data(file: TaskFile, name: str, settings: Settings) -> Task:
-    if not file.data:
-        raise IclError(f"The task file's base {file.base!r} is no registered task. Try operator or fake-word.")
-    data = read_examples(file.data, file.input, file.outputs)
-    kind, shots = file.kind or data.kind, max(settings.shots_on(name))
-    if (kind == "rules") != (len(data.outputs) > 1):
-        raise IclError(
-            f"{file.data}: kind {kind!r} doesn't fit {len(data.outputs)} answer columns. Only rules has several."
-        )
-    examples_path = file.examples or settings.examples
-    examples = read_examples(Path(examples_path), file.input, file.outputs) if examples_path else None
-    if kind == "labels":
-        if examples:
-            examples.unify_labels()
-        data.unify_labels(examples.answers.unique().tolist() if examples else ())
-    data.drop_repeats()
-    data.require(2, "a test")
-    if kind != "rules" and data.answers.nunique() < 2:
-        raise IclError(
-            f"{file.data} has the answer {data.answers.iloc[0]!r} in every row. Add rows with other answers."
-        )
-    if file.hide_labels and (examples or kind != "labels"):
-        raise IclError(f"{file.data}: hide_labels needs labelled rows, and no fixed examples. Remove it.")
-    task: Task
-    if examples:
-        if kind == "rules":
-            raise IclError(f"{file.data} has several answer columns. With fixed examples, name one in a task file.")
-        task = kinds.Fixed(data, examples, kind == "labels", settings.seed)
-    elif kind == "labels":
-        task = kinds.Labels(data, shots, file.classes, file.hide_labels)
-    else:
-        task = kinds.Rules(data, shots) if kind == "rules" else kinds.Mapping(data, shots)
-    if kind == "labels":
-        task.wording, task.labelled = LABEL_WORDING, True
-    return task
-
-
-LABEL_WORDING = Wording(
-    instruction="Label the last text in the same way as the examples.",
-    demonstration="Text: {input}\nLabel: {answer}",
-    query="Text: {input}\nLabel:",
-    answer_format="End with one of these labels in the form <answer>…</answer>: {choices}.",
-)
+def _check_fields(task: Task, path: Path) -> None:
+    """For tasks that come from no table."""
+    for name in task.wording.columns:
+        episode = task.draw(0, FEWEST_SHOTS, seed=0)
+        if name not in episode.columns and name not in episode.demos[0].columns:
+            raise IclError(f"{path}: {{{name}}} is not a field. Use {{input}}, and write a literal brace twice.")

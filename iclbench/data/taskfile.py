@@ -4,12 +4,15 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..errors import IclError
 from ..trials.wording import Wording
 from .examples import Kind
-from .tables import read_text
+from .limits import check_file
+from .table import listed, read_text
+
+DATA_KEYS = ("examples", "prompt", "sheet", "input", "output", "kind", "classes", "hide_labels")
 
 
 class TaskFile(BaseModel):
@@ -19,19 +22,28 @@ class TaskFile(BaseModel):
     base: str | None = None  # a registered task to reword
     data: Path | None = None
     examples: Path | None = None
-    input: str | None = None
-    output: str | list[str] = []
+    prompt: Path | None = None
+    sheet: str | None = None
+    input: list[str] = []
+    output: list[str] = []
     kind: Kind | None = None
     classes: int = Field(default=3, ge=2)
     hide_labels: bool = False
+    scorer: str | None = None
     wording: dict[str, Any] = {}
+
+    @field_validator("input", "output", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @property
     def outputs(self) -> list[str]:
-        return [self.output] if isinstance(self.output, str) else self.output
+        return self.output
 
     @classmethod
     def read(cls, path: Path) -> "TaskFile":
+        check_file(path)
         text = read_text(path)
         try:
             content = tomllib.loads(text)
@@ -43,15 +55,35 @@ class TaskFile(BaseModel):
         except tomllib.TOMLDecodeError as error:
             raise IclError(f"{path} is not valid TOML: {error}. Correct that line.") from None
         except ValidationError as error:
-            problem = error.errors()[0]
-            key = str(problem["loc"][0])
-            row = next((f", row {n}" for n, line in enumerate(text.split("\n"), 1) if line.strip().startswith(key)), "")
-            if problem["type"] == "extra_forbidden":
-                known = ", ".join([*cls.model_fields, *Wording.model_fields])
-                raise IclError(f"{path}{row}: unknown key {key!r}. Use: {known}.") from None
-            raise IclError(f"{path}{row}: {key}: {problem['msg'].removeprefix('Value error, ')}.") from None
+            raise _bad_key(path, text, error) from None
+
         if bool(file.base) == bool(file.data):
             raise IclError(f'{path} needs either data = "FILE" or base = "BUILT-IN TASK".')
-        file.data = file.data and path.parent / file.data.expanduser()
-        file.examples = file.examples and path.parent / file.examples.expanduser()
+        if file.base and (unusable := [key for key in DATA_KEYS if key in file.model_fields_set]):
+            raise IclError(
+                f"{path}: a task with a base keeps that task's episodes, so it can't have {listed(unusable)}. "
+                'Remove that, or give data = "FILE" in place of the base.'
+            )
+        file._resolve_paths(path.parent)
         return file
+
+    def _resolve_paths(self, folder: Path) -> None:
+        self.data = self.data and folder / self.data.expanduser()
+        self.examples = self.examples and folder / self.examples.expanduser()
+        self.prompt = self.prompt and folder / self.prompt.expanduser()
+        script, _, function = (self.scorer or "").rpartition(":")
+        if script.endswith(".py") and not script.startswith("regex:"):
+            self.scorer = f"{folder / Path(script).expanduser()}:{function}"
+
+
+def _bad_key(path: Path, text: str, error: ValidationError) -> IclError:
+    problem = error.errors()[0]
+    key, place = str(problem["loc"][0]), str(path)
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.partition("=")[0].strip() == key:
+            place = f"{path}, row {number}"
+            break
+    if problem["type"] == "extra_forbidden":
+        known = ", ".join([*TaskFile.model_fields, *Wording.model_fields])
+        return IclError(f"{place}: unknown key {key!r}. Use: {known}.")
+    return IclError(f"{place}: {key}: {problem['msg'].removeprefix('Value error, ')}.")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import ClassVar
 
+from ..errors import NotApplicable
 from ..models.requests import Prompt, Span
-from .episode import Example, Trial
+from .episode import Episode, Example, Trial
 from .wording import Wording
 
 
@@ -22,6 +23,7 @@ class Rendered:
 
 class Template(ABC):
     has_turns: ClassVar[bool] = False  # examples are chat turns, so an answer is a whole reply and needs a chat model
+    can_warn: ClassVar[bool] = True  # whether a warning may be added to the prompt
     request_fields: str = ""  # JSON: what else a chat request carries, such as response_format
 
     @abstractmethod
@@ -62,8 +64,7 @@ class OneMessage(Template):
             text += self.wording.examples_header
         example_spans, answer_spans = [], []
         for example in examples:
-            values = {**example.columns, "input": example.input, "answer": example.answer}
-            worded, answer = fill(self.wording.demonstration, values)
+            worded, answer = fill(self.wording.demonstration, example_values(example))
             example_spans.append(Span(len(text), len(text) + len(worded)))
             answer_spans.append(answer.moved(len(text)))
             text += worded + self.wording.separator
@@ -76,7 +77,16 @@ class OneMessage(Template):
         return " ".join(part for part in (self.wording.instruction, warning, *requests) if part)
 
     def _query(self, trial: Trial) -> str:
-        return fill(self.wording.query, {**trial.episode.columns, "input": trial.episode.query})[0]
+        return fill(self.wording.query, query_values(trial.episode))[0]
+
+
+def example_values(example: Example) -> dict[str, str]:
+    """Where a template names some columns itself, the row's `input` column holds the rest."""
+    return {"input": example.input, **example.columns, "answer": example.answer}
+
+
+def query_values(episode: Episode) -> dict[str, str]:
+    return {"input": episode.query, **episode.columns}
 
 
 def fill(template: str, values: Mapping[str, str]) -> tuple[str, Span]:
@@ -84,6 +94,10 @@ def fill(template: str, values: Mapping[str, str]) -> tuple[str, Span]:
     text, answer = "", Span(0, 0)
     for literal, name, _, _ in Formatter().parse(template):
         text += literal
+        if name is not None and name not in values:
+            raise NotApplicable(
+                f"The template names the column {{{name}}}, and here there are only inputs and answers."
+            )
         if name == "answer":
             answer = Span(len(text), len(text) + len(values[name]))
         if name is not None:

@@ -4,12 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from data_files import ids, prompt_text, task_from
 
 from iclbench import Condition, IclError, Treatment, Trial, load_task
-from iclbench.data import tables
 from iclbench.data.facts import read_facts
-from iclbench.trials.episode import sweep
-from iclbench.trials.settings import preset
 
 LABELS = ("0", "false", "007", "NA", "None")
 ROWS = [(f'Text {n}, with {{braces}} and "é"', LABELS[n % 5]) for n in range(30)]
@@ -17,15 +15,6 @@ TABLE = pd.DataFrame(ROWS, columns=["text", "label"])
 CSV = TABLE.to_csv(index=False)
 
 pytestmark = pytest.mark.usefixtures("here")
-
-
-def task_from(text, name="data.csv", **settings):
-    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
-    return load_task(name, preset().updated(**settings))
-
-
-def ids(task):
-    return [trial.id for trial in sweep(task.draw(index, 4, 0) for index in task.order(0))]
 
 
 @pytest.mark.parametrize(
@@ -96,8 +85,10 @@ def test_a_mapping_has_no_rule_to_adopt():
     assert all(demo.wrong not in (demo.answer, episode.answer) for demo in episode.demos)
 
 
-def test_a_rule_table():
-    task = task_from("input,double,square\n" + "".join(f"{n},{2 * n},{n * n}\n" for n in range(12)))
+def test_a_rule_table_on_request():
+    Path("d.csv").write_text("input,double,square\n" + "".join(f"{n},{2 * n},{n * n}\n" for n in range(12)))
+    task = task_from('data = "d.csv"\noutput = ["double", "square"]', "t.toml")
+    assert ids(task) == ids(task_from('data = "d.csv"\nkind = "rules"', "t.toml"))
     assert "2 rows on which all rules agree" in " ".join(task.notes)
     episode = task.draw(task.queries.index("5 (double)"), 4, 0)
     assert (episode.answer, episode.corrupt_answer) == ("10", "25")
@@ -125,15 +116,21 @@ def test_a_task_file_names_columns_words_the_prompt_and_hides_labels():
     [
         ("a.csv", "", r"a\.csv is empty"),
         ("a.csv", "text,label\n", r"a\.csv has no rows"),
-        ("a.csv", "a,b,c\n1,2,3\n4,5,6\n", "can't tell the input and the answer"),
+        ("a.csv", "a,b,c\n1,2,3\n4,5,6\n", "more than one way"),
         ("a.csv", CSV.encode("cp1252"), "not UTF-8"),
         ("a.csv", 'text,label\n"open,a\nb,c\n', "row 2: a quote is never closed"),
         ("a.jsonl", '{"input": "a", "output": "b"}\n{oops', "row 2: not valid JSON"),
         ("a.xlsx", "text", "not a readable workbook"),
         ("t.toml", 'data = "data.csv"\ninput = "mail"', "has no column 'mail'"),
-        ("t.toml", 'data = "data.csv"\nquery = "{inptu}"', r"t\.toml, row 2: query: \{inptu\} is not a field"),
+        ("t.toml", 'data = "data.csv"\nquery = "{inptu}"', r"\{inptu\}, which is no column of data\.csv"),
+        ("t.toml", 'data = "data.csv"\nquery = "{input"', r"t\.toml, row 2: query: a brace is unmatched"),
+        ("t.toml", 'data = "data.csv"\nquery = "{input} {label}"\noutput = "label"', "'label' is the answer"),
+        ("t.toml", 'base = "operator"\nquery = "{sum}"', r"\{sum\} is not a field"),
+        ("t.toml", 'base = "operator"\nhide_labels = true\nexamples = "data.csv"', "'examples', 'hide_labels'"),
+        ("a.yaml", "- text: a\n label: b", r"a\.yaml, row 2: not valid YAML"),
+        ("a.json", '{"train": [{"a": 1}], "test": [{"a": 1}]}', "several tables: 'train', 'test'"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_bad_files(name, text, message):
     task_from(CSV)
@@ -141,14 +138,68 @@ def test_bad_files(name, text, message):
         task_from(text, name)
 
 
-def test_the_size_limit(monkeypatch):
-    monkeypatch.setattr(tables, "MOST_ROWS", 20)
-    with pytest.raises(IclError, match="over the limit of 20 rows"):
-        task_from(CSV)
-
-
 def test_a_fact_file():
     Path("facts.csv").write_text("Prompt;True;False\nSnow is;white.;black\nInk is;blue;Blue\n")
     facts, notes = read_facts(Path("facts.csv"))
     assert list(map(str, facts)) == ["Snow is white"]
     assert "whose two answers are the same (row 3)" in notes[-1]
+
+
+def test_a_reworded_built_in_task_has_the_same_episodes():
+    task = task_from('base = "operator"\ndemonstration = "{input} gives [{answer}]"', "mine.toml")
+    assert (task.name, ids(task)) == ("mine", ids(load_task("operator")))
+    assert prompt_text(task).endswith(" gives [")
+    assert task.template("compact").continued("7") == "7]\n"
+    words = task_from('base = "fake-word"\ndemonstration = "{input} means {answer}"', "mine.toml")
+    assert prompt_text(words).endswith(" is")
+
+
+@pytest.mark.parametrize(
+    "wording",
+    [
+        'demonstration = "{input} =>{answer}"',
+        'demonstration = "Q: {input}\\nA:\\n{answer}"\nquery = "Q: {input}\\nA:"',
+        'demonstration = "{{{input}: <{answer}>}}"\nseparator = "\\n\\n"',
+        'demonstration = "{input}={answer}"\nquery = "{input}="\nseparator = "; "',
+        'demonstration = "{input} is {answer}."\nquery = "{input} is"\ncontinuation = "{answer}!"',
+    ],
+    ids=range(5),
+)
+def test_what_is_scored_is_what_an_example_shows(wording):
+    task_from(CSV)
+    task = task_from(f'data = "data.csv"\n{wording}', "t.toml")
+    episode, template = task.draw(0, 4, 0), task.template("compact")
+    scored = template.leading_to_answer(Trial(episode), False).prompt.prefill + template.continued(episode.answer)
+    shown = task.wording.demonstration.format(input=episode.query, answer=episode.answer)
+    assert scored == shown + ("; " if ";" in wording else "\n")
+    assert ("is scored instead" in task.notes[-1]) == ("continuation" in wording)
+
+
+def test_templates_name_columns_and_nested_fields():
+    rows = [
+        {"doc": {"title": f"T{n // 2}"}, "Ask": f"q{n % 2} {{Ask}}", "why": "so", "gold": f"a{n}"} for n in range(8)
+    ]
+    Path("d.json").write_text(json.dumps(rows))
+    wording = 'query = "{doc.title}: {Ask}"\ndemonstration = "{doc.title}: {Ask} ({why}) {answer}"'
+    task = task_from(f'data = "d.json"\n{wording}', "t.toml")
+    assert len(task.queries) == 8  # rows differ only in the two columns together
+    assert prompt_text(task, 5).endswith("\nT2: q1 {Ask}")
+    assert prompt_text(task).count("(so)") == 4
+
+    task = task_from('data = "d.json"\ninput = "ask"\noutput = "gold"\nquery = "{doc.title}|{input}"', "t.toml")
+    assert prompt_text(task, 5).endswith("\nT2|q1 {Ask}")
+    assert "not used: 'why'" in task.notes[1]
+
+
+def test_a_task_file_names_a_scorer_beside_it():
+    Path("folder").mkdir()
+    task_from(CSV, "folder/d.csv")
+    assert task_from('data = "d.csv"\nscorer = "s.py:f"', "folder/t.toml").scorer == f"{Path('folder/s.py')}:f"
+
+
+def test_trial_ids_stay_as_stored_runs_have_them():
+    """Computed at commit 4910cc4."""
+    Path("prompt.csv").write_text(TABLE[:10].to_csv(index=False))
+    mapping = "country,capital\n" + "".join(f"land {n},town {n}\n" for n in range(12))
+    tasks = [task_from(CSV), task_from(mapping), task_from(CSV, examples="prompt.csv")]
+    assert [ids(task)[1] for task in tasks] == ["fdb868577c370b30", "057c017ddde686a6", "c7e2228bab4ce22e"]

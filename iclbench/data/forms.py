@@ -1,0 +1,103 @@
+"""Finds the answer in each of a prompt's assistant turns, such as `positive` in {"label": "positive"}."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import product
+from os.path import commonprefix
+
+from ..trials.turns import AnswerForm
+from .examples import fold
+
+NUMBER = r"-?\d+(?:[.,]\d+)*"
+MOST_LABELS = 1000  # more are not looked for inside longer turns
+NEAREST_CUTS = 10  # places to try at each end of an answer
+FIELD_OPENING = re.compile(r"""([:=]\s*["']?|[>"'\[({*])$""")  # as in `Label: `, `<label>` or `{"label": "`
+
+
+@dataclass(frozen=True)
+class Forms:
+    each: tuple[AnswerForm, ...]  # for each example
+    pattern: str | None = None  # where the turns differ in more than their answers: a regex that finds the answer
+
+    @property
+    def shared(self) -> AnswerForm | None:
+        return self.each[0] if len(set(self.each)) == 1 else None
+
+
+def find_forms(turns: Sequence[str], answers: Collection[str]) -> Forms | None:
+    """By the test rows' `answers`. None if the turns hold nothing like them."""
+    if form := _shared_form(turns, answers):
+        return Forms((form,) * len(turns))
+    if all(re.fullmatch(NUMBER, answer) for answer in answers):
+        return _forms_by_lead_in(turns, NUMBER)
+    if len(answers) <= MOST_LABELS:
+        longest_first = sorted(answers, key=lambda answer: (-len(answer), answer))
+        return _forms_by_lead_in(turns, "|".join(map(re.escape, longest_first)))
+    return None
+
+
+def open_form(turns: Sequence[str], answers: Collection[str]) -> AnswerForm:
+    """What all turns begin and end with, unless the test rows' answers have it too, which makes it part of them."""
+    openings, closings = _openings(turns), _closings(turns)
+    before = next(text for text in openings if not text or text[-1].isspace() or FIELD_OPENING.search(text))
+    after = next(text for text in closings if not re.match(r"\S\w", text) or text.startswith(("<", '"')))
+    packed = ["".join(answer.split()) for answer in answers]
+    if before.strip() and sum(text.startswith("".join(before.split())) for text in packed) > len(packed) / 2:
+        before = ""
+    if after.strip() and sum(text.endswith("".join(after.split())) for text in packed) > len(packed) / 2:
+        after = ""
+    form = AnswerForm(before, after)
+    return form if all(form.answer_in(turn) for turn in turns) else AnswerForm()
+
+
+def label_field(turns: Sequence[str], answers: Collection[str]) -> AnswerForm | None:
+    """The form that the test rows' labels share with the turns, as in a fine-tuning file."""
+    texts = [*turns, *answers]
+    before = next((text for text in _openings(texts) if FIELD_OPENING.search(text)), None)
+    if before is None:
+        return None
+    form = AnswerForm(before, _closings(texts)[0])
+    labels = [form.answer_in(text) for text in texts]
+    return form if all(label and '"' not in label for label in labels) else None
+
+
+def _shared_form(turns: Sequence[str], answers: Collection[str]) -> AnswerForm | None:
+    """The common beginning and end whose removal leaves the most turns as answers of the test rows."""
+    known = {fold(answer) for answer in answers}
+    best, best_score = None, (0, 0)
+    for before, after in product(_openings(turns), _closings(turns)):
+        form = AnswerForm(before, after)
+        inner = [form.answer_in(turn) or "" for turn in turns]
+        score = (sum(fold(text) in known for text in inner), sum(text in answers for text in inner))
+        if all(inner) and score > best_score:
+            best, best_score = form, score
+    return best
+
+
+def _openings(turns: Sequence[str]) -> list[str]:
+    """What all turns begin with, cut between words, longest first."""
+    shared = commonprefix(list(turns))
+    cuts = [match.end() for match in re.finditer(r"\W", shared)][-NEAREST_CUTS:]
+    return [shared[:cut] for cut in reversed([0, *cuts])]
+
+
+def _closings(turns: Sequence[str]) -> list[str]:
+    return [text[::-1] for text in _openings([turn[::-1] for turn in turns])]
+
+
+def _forms_by_lead_in(turns: Sequence[str], answer: str) -> Forms | None:
+    """Turns that also hold reasons or other fields must all announce the answer alike, as with `Label: `."""
+    whole_answer = rf"(?<!\w)({answer})(?!\w)"
+    for mention in reversed(list(re.finditer(whole_answer, turns[0], re.IGNORECASE))):
+        last_word = re.search(r"\b\w+\W+\Z", turns[0][: mention.start()])
+        lead_in = r"\b" + re.escape(last_word[0]) if last_word else r"\A" + re.escape(turns[0][: mention.start()])
+        pattern = f"(?i){lead_in}{whole_answer}"
+        matches = [list(re.finditer(pattern, turn)) for turn in turns]
+        if all(matches):
+            forms = []
+            for turn, in_turn in zip(turns, matches, strict=True):
+                start, end = in_turn[-1].span(1)
+                forms.append(AnswerForm(turn[:start], turn[end:]))
+            return Forms(tuple(forms), pattern if len(set(forms)) > 1 else None)
+    return None

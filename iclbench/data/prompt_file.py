@@ -1,0 +1,166 @@
+"""Reads a user's prompt: OpenAI-style messages with {{column}} placeholders."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import IclError
+from ..models.requests import Message
+from ..trials.episode import FEWEST_SHOTS
+from ..trials.turns import PLACEHOLDER
+from .chats import text_of
+from .documents import load_yaml
+from .limits import MOST_YAML_BYTES, check_file
+from .records import HALF_CHARACTER
+from .table import listed, read_text, shortened
+
+ROLES = ("system", "developer", "user", "assistant")
+NOT_SENT = ("model", "stream", "stream_options")  # the model is the one under test, and replies are read whole
+
+
+@dataclass(frozen=True)
+class PromptFile:
+    path: Path
+    messages: tuple[Message, ...]
+    fields: dict[str, Any]  # the rest of a request body
+    notes: tuple[str, ...] = ()
+
+    @property
+    def example_places(self) -> tuple[int, ...]:
+        """The index of each example's user turn. The assistant's turn follows it."""
+        return tuple(index - 1 for index, message in enumerate(self.messages) if message.role == "assistant")
+
+    @property
+    def placeholders(self) -> dict[str, int]:
+        """Each name, with the index of the first message that has it."""
+        places: dict[str, int] = {}
+        for index, message in enumerate(self.messages):
+            for name in PLACEHOLDER.findall(message.content):
+                places.setdefault(name, index)
+        return places
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """All but the examples, by name."""
+        parts: dict[str, str] = {}
+        places = self.example_places
+        for index, message in enumerate(self.messages[:-1]):
+            if message.role != "assistant" and index not in places:
+                name = f"{message.role} message"
+                count = sum(other.startswith(name) for other in parts)
+                parts[f"{name} {count + 1}" if count else name] = message.content
+        parts["query turn"] = self.messages[-1].content
+        for name, value in self.fields.items():
+            parts[f"request field {name}"] = json.dumps(value, ensure_ascii=False, sort_keys=True)
+        return parts
+
+    def place(self, index: int) -> str:
+        """For a message about one of the messages."""
+        message = self.messages[index]
+        return f"{self.path}, message {index + 1} ({message.role}: {shortened(message.content)!r})"
+
+
+def read_prompt(path: Path) -> PromptFile:
+    document = _document(path)
+    body = document if isinstance(document, dict) else {"messages": document}
+    if not isinstance(body.get("messages"), list) or not body["messages"]:
+        raise IclError(
+            f'{path} holds no messages. Give an array of {{"role": …, "content": …}}, or a request body with '
+            '"messages". A table of examples goes with --icl-examples.'
+        )
+    messages = tuple(_message(path, number, entry) for number, entry in enumerate(body["messages"], 1))
+    notes = []
+    if left_out := [name for name in NOT_SENT if name in body]:
+        notes.append(f"{path.name}: not sent: {listed(left_out)}.")
+    if any(isinstance(entry["content"], list) for entry in body["messages"]):
+        notes.append(f"{path.name}: content that is a list of text parts is sent as one text.")
+    fields = {name: value for name, value in body.items() if name not in ("messages", *NOT_SENT)}
+    prompt = PromptFile(path, messages, fields, tuple(notes))
+    _check_turns(prompt)
+    _check_placeholders(prompt)
+    _check_fields(prompt)
+    return prompt
+
+
+def _document(path: Path) -> Any:
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return load_yaml(path, yaml.SafeLoader)
+    check_file(path, MOST_YAML_BYTES)
+    if path.suffix.lower() != ".json":
+        raise IclError(
+            f"{path}: a prompt is a .json or .yaml file of messages. A table of examples goes with --icl-examples, "
+            "and a file of test rows with --icl-task."
+        )
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise IclError(f"{path}, row {error.lineno}: not valid JSON ({error.msg}). Correct that line.") from None
+    except (RecursionError, ValueError):
+        raise IclError(f"{path}: a value is nested too deeply, or too long. Correct it.") from None
+
+
+def _message(path: Path, number: int, entry: Any) -> Message:
+    place = f"{path}, message {number}"
+    if not isinstance(entry, dict) or entry.get("role") not in ROLES:
+        raise IclError(
+            f"{place}: expected a content and a role, one of {', '.join(ROLES)}, not {listed([str(entry)])}."
+        )
+    text = text_of(entry.get("content"))
+    if text is None:
+        raise IclError(
+            f"{place}: the content is not text: {listed([str(entry.get('content'))])}. Put it in quotes. "
+            "Images, audio and tool calls can't be tested."
+        )
+    if HALF_CHARACTER.search(text):
+        raise IclError(f"{place} holds half of an emoji or other character. Remove it.")
+    if extra := [str(key) for key, value in entry.items() if key not in ("role", "content") and value is not None]:
+        raise IclError(f"{place}: only a role and a content can be sent. Remove {listed(extra)}.")
+    return Message(entry["role"], text)
+
+
+def _check_turns(prompt: PromptFile) -> None:
+    messages = prompt.messages
+    if messages[-1].role != "user":
+        raise IclError(
+            f"{prompt.place(len(messages) - 1)}: the last message must be the user's query. Remove this one."
+        )
+    for index in prompt.example_places:
+        if index < 0 or messages[index].role != "user":
+            raise IclError(f"{prompt.place(index + 1)}: an assistant's turn must follow a user's. Add one before it.")
+        if not messages[index + 1].content.strip():
+            raise IclError(f"{prompt.place(index + 1)}: the example's answer is empty. Write it in.")
+    count = len(prompt.example_places)
+    if count < FEWEST_SHOTS:
+        raise IclError(
+            f"{prompt.place(len(messages) - 1)} has {count or 'no'} examples before it, and the right ones must "
+            f"outnumber a wrong one. Give at least {FEWEST_SHOTS}, each a user's turn and the assistant's answer."
+        )
+
+
+def _check_placeholders(prompt: PromptFile) -> None:
+    for index, message in enumerate(prompt.messages):
+        if "{%" in message.content and "%}" in message.content:
+            raise IclError(f"{prompt.place(index)}: {{% … %}} is not supported, only {{{{column}}}}. Write it out.")
+        if message.role == "assistant" and PLACEHOLDER.search(message.content):
+            raise IclError(f"{prompt.place(index)}: an example's answer can't hold a placeholder. Write it out.")
+    if not prompt.placeholders:
+        raise IclError(
+            f"{prompt.place(len(prompt.messages) - 1)}: there is no placeholder for the test rows. "
+            "Write {{column}} where a row's text goes."
+        )
+
+
+def _check_fields(prompt: PromptFile) -> None:
+    if "system" in prompt.fields:
+        raise IclError(f'{prompt.path}: move "system" into the messages, as {{"role": "system", "content": …}}.')
+    for name, value in prompt.fields.items():
+        try:
+            text = json.dumps({name: value}, ensure_ascii=False, allow_nan=False, sort_keys=True)
+            text.encode()
+        except (TypeError, ValueError):
+            raise IclError(f"{prompt.path}: the field {name!r} can't be sent as JSON. Put it in quotes.") from None
+        if PLACEHOLDER.search(text):
+            raise IclError(f"{prompt.path}: the field {name!r} holds a placeholder. Only messages are filled in.")
