@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from string import ascii_uppercase as LETTERS
 
 import pandas as pd
@@ -57,9 +58,10 @@ def find_option_columns(table: Table) -> OptionColumns | None:
         if match and name not in table.lists:
             by_stem.setdefault(match["stem"], {})[match["key"]] = name
     for by_key in by_stem.values():
-        keys = "".join(sorted(by_key))
-        if len(keys) > 1 and any(series.startswith(keys) for series in (LETTERS.lower(), "0123456789", "123456789")):
-            return OptionColumns(tuple(by_key[key] for key in keys))
+        for series in (LETTERS.lower(), "0123456789", "123456789"):
+            keys = list(takewhile(by_key.__contains__, series))
+            if len(keys) > 1:
+                return OptionColumns(tuple(by_key[key] for key in keys))
     return None
 
 

@@ -101,6 +101,11 @@ def _only_reading(table: Table, wanted: Wanted, options: Sequence[str]) -> Colum
             outputs = rest
         elif len(usual) == 1:
             outputs = usual
+        elif not usual and (shown := [name for name in fields if name in OUTPUTS]):
+            raise IclError(
+                f"{table.path}: the query shows {shown[0]!r}, which looks like the answer. Take it out of the query, "
+                "or name the answer's column with --icl-output."
+            )
         elif len(rest) == 1 and (inputs or is_input_known):
             outputs = rest
         elif len(rest) == 2 and not usual and not inputs and not is_input_known:

@@ -32,7 +32,9 @@ class Sample:
 
     @property
     def shots(self) -> tuple[int, ...]:
-        return (self.task.fixed_shots,) if self.task.fixed_shots else self.settings.shots_on(self.task.name)
+        if self.task.fixed_shots:
+            return (self.task.fixed_shots,)
+        return max(self.settings.shots_on(self.task.name), self.settings.shots_on(self.task.base_name or ""), key=len)
 
     @property
     def is_of_rows(self) -> bool:
@@ -65,7 +67,8 @@ class Sample:
     def episodes(self, shots: int | None = None, side: bool = False) -> list[Episode]:
         """`side` conditions (the warning, further shot counts) may use only the first of the queries."""
         settings = self.settings
-        count = settings.task_queries.get(self.task.name, settings.queries)
+        count = settings.task_queries.get(self.task.base_name or "", settings.queries)
+        count = settings.task_queries.get(self.task.name, count)
         if side and settings.side_queries is not None:
             count = min(count, settings.side_queries)
         if self.pin:

@@ -148,6 +148,8 @@ def test_a_fact_file():
 def test_a_reworded_built_in_task_has_the_same_episodes():
     task = task_from('base = "operator"\ndemonstration = "{input} gives [{answer}]"', "mine.toml")
     assert (task.name, ids(task)) == ("mine", ids(load_task("operator")))
+    mine, built_in = Sample(task, preset()), Sample(load_task("operator"), preset())
+    assert (mine.shots, mine.episodes()) == (built_in.shots, built_in.episodes())
     assert prompt_text(task).endswith(" gives [")
     assert task.template("compact").continued("7") == "7]\n"
     words = task_from('base = "fake-word"\ndemonstration = "{input} means {answer}"', "mine.toml")
