@@ -59,9 +59,9 @@ def find_option_columns(table: Table) -> OptionColumns | None:
             by_stem.setdefault(match["stem"], {})[match["key"]] = name
     for by_key in by_stem.values():
         for series in (LETTERS.lower(), "0123456789", "123456789"):
-            keys = list(takewhile(by_key.__contains__, series))
-            if len(keys) > 1:
-                return OptionColumns(tuple(by_key[key] for key in keys))
+            run = list(takewhile(by_key.__contains__, series))
+            if len(run) > 1:
+                return OptionColumns(tuple(by_key[key] for key in run))
     return None
 
 

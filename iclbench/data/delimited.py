@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..errors import IclError
 from .grid import HEAD, LONGEST_TITLE, extent, filled, first_table_row, has_known_names, table_from_grid
-from .limits import MOST_BYTES, MOST_COLUMNS, check_shape
+from .limits import MOST_BYTES, MOST_COLUMNS, check_row_marks, check_shape
 from .table import Table, read_text
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
@@ -37,8 +37,9 @@ class Fit(NamedTuple):
 
 
 def read_delimited(path: Path, known: Collection[str]) -> Table:
+    check_row_marks(path, b"\n", spare=1)
     text = read_text(path)
-    check_shape(path, text.count("\n") - 1)
+    check_shape(path, text.count("\n") - 1)  # for line ends of other kinds
     csv.field_size_limit(MOST_BYTES)
     separator = _separator(path, text, known)
     quoted = separator != "\t" or _tabs_use_quotes(text)

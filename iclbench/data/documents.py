@@ -11,7 +11,7 @@ import yaml
 
 from ..errors import IclError, first_line
 from .chats import is_message
-from .limits import MOST_YAML_BYTES, check_bytes, check_file, check_shape
+from .limits import MOST_YAML_BYTES, check_bytes, check_file, check_row_marks
 from .records import table_from_records
 from .table import Table, WrittenFloat, listed, read_text
 
@@ -20,13 +20,8 @@ NOT_SPACE = re.compile(r"\S")
 
 def read_json(path: Path) -> Table:
     """JSON, or JSON Lines: any number of values, one after another."""
-    text = read_text(path)
-    # An upper bound that takes no parsing: each record opens a brace, and in JSON Lines has a line as well.
-    most_records = text.count('{"') + text.count("{\n") + text.count("{ ") + text.count("{}")
-    if path.suffix.lower() != ".json":
-        most_records = min(most_records, text.count("\n") + (not text.endswith("\n")))
-    check_shape(path, most_records)
-    values = _json_values(path, text)
+    check_row_marks(path, b"{" if path.suffix.lower() == ".json" else b"\n")
+    values = _json_values(path, read_text(path))
     first = list(islice(values, 2))
     if len(first) == 1:
         return _table_from_document(path, first[0][1], "JSON")

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ..errors import IclError, first_line
 from .limits import check_bytes, check_shape
 from .records import table_from_records
-from .table import Table, header, listed
+from .table import Table, cell_text, header, listed
 
 BATCH_ROWS = 256  # small, because a file of a few bytes can repeat a huge cell
 
@@ -26,8 +28,11 @@ def read_parquet(path: Path) -> Table:
             size += batch.nbytes
             check_bytes(path, size)
             batches.append(batch)
-        records = (record for batch in batches for record in batch.to_pylist())
-        table = table_from_records(path, enumerate(records, 1), "Parquet")
+        if any(pyarrow.types.is_nested(column.type) for column in file.schema_arrow) or not batches:
+            records = (record for batch in batches for record in batch.to_pylist())
+            table = table_from_records(path, enumerate(records, 1), "Parquet")
+        else:
+            table = _flat_table(path, pyarrow.Table.from_batches(batches))
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise IclError(f"{path} is not a readable Parquet file: {first_line(error)} Save it again.") from None
 
@@ -38,6 +43,15 @@ def read_parquet(path: Path) -> Table:
     for column, class_names in _class_labels(features, ""):
         if column in table.rows:
             _name_classes(table, column, class_names)
+    return table
+
+
+def _flat_table(path: Path, data: Any) -> Table:
+    """Column by column, which is several times quicker than row by row."""
+    columns = [list(map(cell_text, column.to_pylist())) for column in data.columns]
+    rows = pd.DataFrame(dict(enumerate(columns)), index=range(1, len(data) + 1), dtype=object)
+    table = Table(path, rows.set_axis([header(name) for name in data.column_names], axis=1))
+    table.note("read as Parquet.")
     return table
 
 

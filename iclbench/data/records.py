@@ -51,6 +51,7 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
         for name, cell in cells.items():
             if name not in columns:
                 columns[name] = []
+                check_shape(path, len(numbers), len(columns))
             column = columns[name]
             if len(column) < len(numbers):
                 check_shape(path, len(numbers), len(columns))
@@ -93,6 +94,9 @@ def _flattened(value: Any, name: str) -> dict[str, Cell]:
     if isinstance(value, dict):
         cells: dict[str, Cell] = {}
         for key, inner in value.items():
+            if isinstance(inner, str) and inner.isascii() and _name(name, key) not in cells:  # most cells
+                cells[_name(name, key)] = inner
+                continue
             inner_cells = _flattened(inner, _name(name, key))
             if not cells.keys().isdisjoint(inner_cells):
                 raise _UnusableRow(f"with two fields called {_name(name, key)!r}")

@@ -8,6 +8,8 @@ from data_files import ids, prompt_text, task_from
 
 from iclbench import Condition, IclError, Treatment, Trial, load_task
 from iclbench.data.facts import read_facts
+from iclbench.trials.sample import Sample
+from iclbench.trials.settings import preset
 
 LABELS = ("0", "false", "007", "NA", "None")
 ROWS = [(f'Text {n}, with {{braces}} and "é"', LABELS[n % 5]) for n in range(30)]
