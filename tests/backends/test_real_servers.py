@@ -43,13 +43,30 @@ SCORES = [
 
 
 @pytest.fixture(scope="module")
-def expected():
-    """The scores of `SCORES` and the reply to `TWELVE_EXAMPLES`, from transformers and none of our code."""
+def module():
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32").requires_grad_(False)
+
+
+def plain_scores(module, encode, text, continuations):
     import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    sequences = [encode(text + continuation) for continuation in continuations]
+    start = len(os.path.commonprefix([encode(text), *sequences]))
+    scores = []
+    for tokens in sequences:
+        logprobs = module(torch.tensor([tokens])).logits[0].log_softmax(-1)
+        scores.append(sum(logprobs[at - 1, tokens[at]].item() for at in range(start, len(tokens))))
+    return scores
+
+
+@pytest.fixture(scope="module")
+def expected(module):
+    """The scores of `SCORES` and the reply to `TWELVE_EXAMPLES`, from transformers and none of our code."""
+    from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    module = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32").requires_grad_(False)
 
     def text_of(prompt):
         if not prompt.chat:
@@ -59,12 +76,9 @@ def expected():
 
     scores = []
     for request in SCORES:
-        text, end = text_of(request.prompt), "<|im_end|>" if request.ends_turn else ""
-        sequences = [tokenizer.encode(text + continuation + end) for continuation in request.continuations]
-        start = len(os.path.commonprefix([tokenizer.encode(text), *sequences]))
-        for tokens in sequences:
-            logprobs = module(torch.tensor([tokens])).logits[0].log_softmax(-1)
-            scores.append(sum(logprobs[at - 1, tokens[at]].item() for at in range(start, len(tokens))))
+        end = "<|im_end|>" if request.ends_turn else ""
+        continuations = [continuation + end for continuation in request.continuations]
+        scores += plain_scores(module, tokenizer.encode, text_of(request.prompt), continuations)
     prompt = tokenizer(text_of(TWELVE_EXAMPLES), return_tensors="pt")
     reply = module.generate(**prompt, max_new_tokens=8, do_sample=False)[0, prompt.input_ids.shape[1] :]
     return scores, tokenizer.decode(reply, skip_special_tokens=True)
@@ -88,8 +102,8 @@ def answers(model, mode):
     return [scores, trials.reply.fillna("").tolist(), trials.prediction.fillna("").tolist()]
 
 
-def assert_same(theirs, ours, tolerance=1e-3):
-    assert theirs[0] == pytest.approx(ours[0], abs=tolerance)
+def assert_same(theirs, ours):
+    assert theirs[0] == pytest.approx(ours[0], abs=1e-3)
     assert theirs[1:] == ours[1:]
 
 
@@ -130,14 +144,23 @@ def llama_cpp(tmp_path_factory):
 
 
 def test_llama_cpp_scores_and_replies_as_transformers_does(llama_cpp, expected):
-    assert_close(observed(load_model(llama_cpp)), expected, 0.05)
+    # Its rounding depends on which requests share a batch, so one at a time keeps the test repeatable.
+    assert_close(observed(load_model(f"{llama_cpp},concurrency=1")), expected, 0.05)
 
 
-def test_llama_cpp_is_found_to_score(llama_cpp, smol):
+def test_llama_cpp_is_found_to_score_and_scores_a_task(llama_cpp, module):
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
     model = load_model(llama_cpp)
     assert model.backend.can_score(chat=True)
-    assert load_study(model, "operator").mode == "choice"
-    assert_same(answers(model, "choice"), answers(smol, "choice"), 0.05)
+    study = load_study(model, "operator", queries=2)
+    assert study.mode == "choice"
+    # llama.cpp splits at digits first, as the checkpoint's tokenizer.json says. AutoTokenizer drops that step.
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    for trial in study.sweep().itertuples():
+        scores = plain_scores(module, lambda text: tokenizer.encode(text).ids, trial.prompt, trial.logprobs)
+        assert_close((list(trial.logprobs.values()), None), (scores, None), 0.05)
 
 
 def test_llama_cpp_names_a_prompt_that_is_too_long(llama_cpp):
