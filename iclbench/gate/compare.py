@@ -93,7 +93,8 @@ def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, terms: Terms) -> Co
     all_pairs = pd.concat(trial_pairs.values())
     if not comparison.edits and (all_pairs.prompt != all_pairs.prompt_before).any():
         comparison.edits = [Edit(what="The prompts are worded differently")]
-    if not comparison.edits and comparison.outcome != "fail" and _is_unchanged(all_pairs):
+    shows_change = comparison.edits or comparison.collapses or comparison.outcome == "fail"
+    if not shows_change and _is_unchanged(all_pairs):
         comparison.unchanged = True
         for check in comparison.checks:
             check.outcome, check.needed = "pass", None

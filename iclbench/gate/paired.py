@@ -91,9 +91,10 @@ class Paired:
         for label, episodes in self.members.items():
             if self.is_rare(label):
                 continue
+            clusters = np.unique(self.clusters[episodes], return_inverse=True)[1]  # numbered from 0 again
             for condition in ACCURACIES:
                 before, now = self.baseline.accuracy(condition), self.candidate.accuracy(condition)
-                slices.append(Slice(condition, before[episodes], now[episodes], self.clusters[episodes], label=label))
+                slices.append(Slice(condition, before[episodes], now[episodes], clusters, label=label))
         return slices
 
     def _example_slices(self) -> list[Slice]:

@@ -1,7 +1,6 @@
 """The gate on two stored runs."""
 
 from ..errors import IclError
-from ..models.spec import Spec
 from ..runs.gate_results import Comparison
 from ..runs.run import Run
 from ..trials.settings import Settings
@@ -23,7 +22,7 @@ def compare_runs(baseline: Run, candidate: Run, margin: float | str | None = Non
     pairing = Pairing(baseline, settings, task_names(candidate))
     comparisons = []
     for (model, task), side in sides.items():
-        if candidate.results.format == 1 and "gains" in Spec.parse(model).options:
+        if candidate.results.format == 1 and ",gains=" in model:
             raise _run_again(baseline, f"{candidate.folder} doesn't say which queries {model} was trained on")
         pairing.check_method(model, task, side.mode, side.facts)
         pairing.check_questions(model, task, side.trials, side.facts)
