@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from ..data.examples import fold
 from ..errors import IclError
 from ..runs.gate_results import Accuracy, Check, Comparison, Edit, Flip
 from ..runs.stored import Interval
@@ -59,7 +60,7 @@ def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, terms: Terms) -> Co
     _refuse_unpaired(baseline, candidate, terms)
     episodes = pd.Index(candidate.episode.unique())
     before, now = _Sweep.of(baseline, episodes), _Sweep.of(candidate, episodes)
-    if not before.clean.answer.equals(now.clean.answer):
+    if not before.clean.answer.map(fold).equals(now.clean.answer.map(fold)):
         raise IclError("The two runs expect different answers to the same queries. Make a new baseline.")
     rows = now.clean.query_id.map(lambda query: terms.inputs.get(query, query))
     paired = Paired(

@@ -53,7 +53,7 @@ def _runs_code(task: str) -> bool:
     """Either the task is Python, or it is a task file that names a Python scorer."""
     path = Path(task).expanduser()
     if path.suffix.lower() == ".toml":
-        return _is_python(TaskFile.read(path).model_dump().get("scorer") or "")
+        return _is_python(TaskFile.read(path).scorer or "")
     return _is_python(task)
 
 

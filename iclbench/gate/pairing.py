@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import pandas as pd
 
+from ..data.examples import fold
 from ..errors import IclError
 from ..models.requests import Mode
 from ..runs.gate_results import Comparison, Edit
@@ -83,8 +84,9 @@ class Pairing:
                 f"The candidate was trained on every query of {task} that the baseline {self.baseline.folder} asked, "
                 "or shows it as an example. Make a baseline with more queries."
             )
-        answers_before = dict(zip(wanted.episode, wanted.answer, strict=True))
-        answers_now = dict(zip(asked.episode, asked.answer, strict=True))
+        # A label takes its spelling from the examples, so an edit may change that.
+        answers_before = dict(zip(wanted.episode, wanted.answer.map(fold), strict=True))
+        answers_now = dict(zip(asked.episode, asked.answer.map(fold), strict=True))
         problem = None
         if missing := answers_before.keys() - answers_now.keys():
             query = min(missing).rpartition("#")[0]
@@ -95,7 +97,7 @@ class Pairing:
                 problem += " (a row is set aside when no example shows its label)"
         elif answers_before != answers_now:
             problem = "the queries or their answers differ"
-        elif not _has_other_examples(before.facts, facts):
+        elif not _has_other_prompt(before.facts, facts):
             shared = len(set(wanted.id) & set(asked.id))
             if shared < len(asked):
                 problem = f"they share {shared} trials, of {len(wanted)} and {len(asked)}"
@@ -121,7 +123,7 @@ class Pairing:
             terms = replace(terms, unit="rows", inputs={**before.facts.inputs, **facts.inputs})
         elif self.settings.sampling == "episodes":
             terms = replace(terms, unit="episodes")
-        if _has_other_examples(before.facts, facts) and set(wanted.id) != set(candidate.trials.id):
+        if _has_other_prompt(before.facts, facts) and set(wanted.id) != set(candidate.trials.id):
             edits = terms.edits or [Edit(what="The examples, or the wrong answers given to them, differ")]
             terms = replace(terms, edits=edits, partners=partners(before.facts, facts))
         comparison = compare(wanted, candidate.trials, terms)
@@ -139,19 +141,17 @@ class Pairing:
 def askable(baseline: Side, candidate: TaskFacts) -> pd.DataFrame:
     """The baseline's trials, less the queries whose answers the candidate has been given."""
     trials = baseline.trials
-    shown = {_folded(example.input) for example in candidate.examples}
+    shown = {fold(example.input) for example in candidate.examples}
     given = set(candidate.trained_on)
     for query in trials.query_id.unique():
-        if _folded(baseline.facts.inputs.get(query, query)) in shown:
+        if fold(baseline.facts.inputs.get(query, query)) in shown:
             given.add(query)
     asked = {episode.rpartition("#")[0] for episode in candidate.episodes}
     return trials[~trials.query_id.isin(given - asked)]
 
 
-def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
-def _has_other_examples(before: TaskFacts, now: TaskFacts) -> bool:
+def _has_other_prompt(before: TaskFacts, now: TaskFacts) -> bool:
     """Whether trials may pair by test row, and not by content. Format 1 doesn't say what its examples were."""
-    return before.fixed_prompt and now.fixed_prompt and (before.examples != now.examples or not before.examples)
+    if not before.fixed_prompt or not now.fixed_prompt:
+        return False
+    return not before.examples or before.examples != now.examples or before.prompt_parts != now.prompt_parts

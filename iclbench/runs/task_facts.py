@@ -1,7 +1,6 @@
 """What a run stores about each of its tasks, under `provenance.tasks`."""
 
 import hashlib
-import json
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -54,6 +53,7 @@ def facts_of_sample(sample: Sample) -> TaskFacts:
         scorer=_identified(sample.settings.scorer or task.scorer),
         trained_on=[task.queries[index] for index in sorted(sample.trained_on)],
         fixed_prompt=bool(task.fixed_shots),
+        prompt_parts=dict(task.prompt_parts),
     )
     if facts.trained_on:
         facts.notes.append(f"{task.name}: set aside {len(facts.trained_on)} queries that a model was trained on.")
@@ -62,8 +62,6 @@ def facts_of_sample(sample: Sample) -> TaskFacts:
     if facts.fixed_prompt:
         for demo in episodes[0].demos:
             facts.examples.append(FixedExample(input=demo.input, answer=demo.answer, wrong=demo.wrong))
-    for name, part in getattr(task, "prompt_parts", {}).items():
-        facts.prompt_parts[name] = part if isinstance(part, str) else json.dumps(part, sort_keys=True, default=str)
     return facts
 
 

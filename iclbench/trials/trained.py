@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from random import Random
 
 from ..errors import IclError, first_line
 from ..models.gains import Gains
@@ -39,7 +40,11 @@ def trained_queries(specs: Iterable[Spec], task: Task) -> set[int]:
             else:
                 digests.update(gains.trained_on)
     if digests:
-        indices.update(index for index, query in enumerate(task.queries) if digest(query) in digests)
+        # A row has another id under another prompt, and a built-in query has another text in another layout.
+        random = Random(0)
+        for index, query_id in enumerate(task.queries):
+            if digest(query_id) in digests or digest(task.episode(index, 0, random).query) in digests:
+                indices.add(index)
     return indices
 
 
