@@ -35,7 +35,7 @@ class Settings(BaseModel):
     max_tokens: PositiveInt = 256
     reasoning: bool = True
     thinking: bool = False
-    judge: str | None = None
+    judge: str | None = Field(default=None, repr=False)  # a spec may hold a credential
 
     sampling: Literal["queries", "episodes"] = "queries"
     queries: int = Field(default=40, ge=2, le=1_000_000)

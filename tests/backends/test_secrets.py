@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stub_server import answering, stub_server
 
-from iclbench import IclError, load_model
+from iclbench import IclError, load_model, load_study
 from iclbench.models.spec import Spec
 
 pytest.importorskip("openai")
@@ -145,6 +145,11 @@ def test_what_a_server_quotes_is_left_out(status, login, monkeypatch):
     for secret in ("sk-live", "cdef", "someone", "ssw0rd", basic, "inThe"):
         assert secret not in repr(raised.value) + repr(vars(raised.value))
     assert raised.value.__context__ is None
+
+
+def test_a_study_does_not_show_its_judges_secret():
+    spec = f"openai:m,base_url=http://127.0.0.1:9/v1?key={SECRET}"
+    assert "hunter2" not in repr(load_study(load_model(spec), "operator", judge=spec))
 
 
 def test_a_key_in_a_reply_is_left_out(monkeypatch):
