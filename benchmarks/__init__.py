@@ -1,1 +1,1 @@
-"""One file per finding of the two papers."""
+"""One file per finding. Each defines a `BENCHMARK`, whose claims become tests."""

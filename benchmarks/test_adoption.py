@@ -1,52 +1,86 @@
-"""When the wrong example flips an answer, does the model follow that example's rule, or merely err? The share of flips
-that give the corrupting rule's answer is set against the share that give a decoy, an equally available wrong answer."""
+"""Paper A, figure 3: on operators, 80.3% of the answers that a wrong example flips follow that example's rule."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import pandas as pd
-import pytest
 
-from iclbench.runs.finding import Finding, plotted
+from iclbench.errors import NotApplicable
+from iclbench.findings.benchmark import Benchmark, Claim
+from iclbench.findings.criterion import above
+from iclbench.findings.finding import Finding, plotted
 from iclbench.stats.intervals import difference, proportion
-from iclbench.stats.verdicts import above
 from iclbench.trials.accuracy import against_clean
 from iclbench.trials.study import Study
 
-pytestmark = pytest.mark.icl_behaviour
-
-
-def measure(study: Study) -> Finding:
-    found, trials = Finding(study.incompetence()), against_clean(study.sweep())
-    if trials.corrupt_answer.isna().all():
-        return Finding("The wrong examples of this task follow no rule, so there is none to adopt.")
-    flips = trials[trials["drop"] == 1]
-    agree = (
-        (flips.corrupt_answer == flips.answer) | (flips.decoy == flips.answer) | (flips.decoy == flips.corrupt_answer)
+PAPER_ADOPTION = 0.803
+EXPLANATION = """When the wrong example flips an answer, does the model follow that example's rule, or merely err? The
+share of flips that give the corrupting rule's answer is set against the share that give a decoy, an equally available
+wrong answer."""
+CLAIMS = [
+    Claim(
+        "follows_wrong_rule",
+        "Flipped answers follow the wrong example's rule.",
+        [above("adoption", 0), above("over_decoy")],
+        paper="0.803",
     )
-    flips = flips[~agree]
-    found.notes.append(f"{len(flips)} flips. Left out, because two rules agree on the query: {agree.sum()}.")
-    adopted, decoyed = (flips.prediction == flips[name] for name in ("corrupt_answer", "decoy"))
-    shares = {"corrupting rule": found.add("adoption", proportion(adopted, flips.query_id), paper=0.803)}
-    if trials.decoy.isna().all():
-        found.unmeasured["over_decoy"] = (
-            f"This task has no decoy. The share that adopts is {shares['corrupting rule']}."
-        )
-    else:
-        shares["decoy"] = found.add("decoy", proportion(decoyed, flips.query_id))
-        found.add("over_decoy", difference(adopted.astype(int) - decoyed.astype(int), flips.query_id))
-        # Only queries with a flip count, so the task has fewer to offer.
-        found.available = (
-            len(study.task.queries) * flips.query_id.nunique() // trials.query_id.nunique(),
-            "flipped queries",
-        )
-    shares["other"] = proportion(~adopted & ~decoyed, flips.query_id)
-    table = pd.DataFrame([{"answer": name, **plotted(share, "share")} for name, share in shares.items() if len(flips)])
-    found.figure(
-        "bars", "flips", table, "What flipped answers follow", x="answer", y="share", reference=("paper", 0.803)
-    )
-    return found
+]
 
 
-def test_follows_wrong_rule(icl_claim: Callable[..., None]) -> None:
-    """Flipped answers follow the wrong example's rule."""
-    icl_claim(measure, above("adoption", 0), above("over_decoy"), paper="0.803")
+@dataclass(frozen=True)
+class Data:
+    sweep: pd.DataFrame
+    task_queries: int
+
+    def flips(self) -> pd.DataFrame:
+        """Trials that are wrong although their episode was right when clean."""
+        corrupted = against_clean(self.sweep)
+        flips = corrupted[corrupted["drop"] == 1]
+        return flips.assign(
+            adopted=flips.prediction == flips.corrupt_answer,
+            decoyed=flips.prediction == flips.decoy,
+            rules_agree=(flips.corrupt_answer == flips.answer)
+            | (flips.decoy == flips.answer)
+            | (flips.decoy == flips.corrupt_answer),
+        )
+
+
+def collect(study: Study) -> Data:
+    sweep = study.sweep()
+    if sweep.corrupt_answer.isna().all():
+        raise NotApplicable("The wrong examples of this task follow no rule, so there is none to adopt.")
+    return Data(sweep, len(study.task.queries))
+
+
+def estimate(data: Data) -> Finding:
+    finding, flips = Finding(), data.flips()
+    flips = flips[~flips.rules_agree]
+    share = finding.add("adoption", proportion(flips.adopted, flips.query_id), paper=PAPER_ADOPTION)
+    if data.sweep.decoy.isna().all():
+        finding.cannot_measure("over_decoy", because=f"This task has no decoy. The share that adopts is {share}.")
+        return finding
+    finding.add("decoy", proportion(flips.decoyed, flips.query_id))
+    finding.add("over_decoy", difference(flips.adopted.astype(int) - flips.decoyed.astype(int), flips.query_id))
+    # Only queries with a flip count, so the task has fewer to offer.
+    finding.available = data.task_queries * flips.query_id.nunique() // data.sweep.query_id.nunique(), "flipped queries"
+    return finding
+
+
+def show(data: Data, finding: Finding) -> None:
+    every_flip = data.flips()
+    flips = every_flip[~every_flip.rules_agree]
+    left_out = len(every_flip) - len(flips)
+    finding.notes.append(f"{len(flips)} flips. Left out, because two rules agree on the query: {left_out}.")
+    if flips.empty:
+        return
+    shares = {"corrupting rule": finding.estimate("adoption")}
+    if finding.find("decoy"):
+        shares["decoy"] = finding.estimate("decoy")
+    shares["other"] = proportion(~flips.adopted & ~flips.decoyed, flips.query_id)
+    bars = pd.DataFrame([{"answer": name, **plotted(share, "share")} for name, share in shares.items()])
+    title = "What flipped answers follow"
+    finding.figure("bars", "flips", bars, title, x="answer", y="share", reference=("paper", PAPER_ADOPTION))
+
+
+BENCHMARK = Benchmark(
+    "adoption", EXPLANATION, collect, estimate, show, CLAIMS, order=30, presets=("quick", "gate", "paper")
+)

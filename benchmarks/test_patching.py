@@ -1,172 +1,265 @@
-"""Paper B shows a true and a false sentence, then announces the "correct" or the "incorrect" answer. Copying one
-activation from the first run into the second shows where that word acts. LD is logit(true) − logit(false), and an
-effect of 1 restores all of it."""
+"""Paper B, figures 1 and 2, on Llama-3.2-1B with 16 layers; and paper A, appendix F.
 
-from collections.abc import Callable
+"Incorrect" in place of "correct" flips the answer. Patching restores it at that word in layers 2 to 9, and at the last
+token in layers 6 to 15, through attention and MLP alike, and more so when the false sentence comes first.
+
+In paper A, the top 10 heads by patching overlap the top 10 vulnerability heads with a Jaccard similarity of 0.301.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pytest
 
+from iclbench.data.facts import Fact
+from iclbench.findings.benchmark import Benchmark, Claim
+from iclbench.findings.criterion import above, below
+from iclbench.findings.finding import Finding, group_means
 from iclbench.mech import facts
 from iclbench.mech.consistency import jaccard, layer_null
-from iclbench.mech.heads import attention_layers, head_scores, leaders
+from iclbench.mech.heads import HeadScores, attention_layers, head_scores, top_columns
 from iclbench.mech.patching import patch_heads
-from iclbench.runs.finding import Finding, summarised
 from iclbench.stats.intervals import bootstrap, mean, proportion
-from iclbench.stats.verdicts import above, below
 from iclbench.trials.study import Study
 
-on_facts = pytest.mark.icl_once("facts")
+PAPER_OVERLAP = 0.301
 SWAPPED, LAST, WRITERS = "swapped word", "last token", ("attention", "mlp")
+EXPLANATION = """Paper B shows a true and a false sentence, then announces the "correct" or the "incorrect" answer.
+Copying one activation from the first run into the second shows where that word acts. LD is logit(true) − logit(false),
+and an effect of 1 restores all of it."""
+CLAIMS = [
+    Claim(
+        "instruction_moves",
+        "The instruction moves the logit difference.",
+        [above("shift", facts.SMALLEST_SHIFT)],
+        paper="above 0",
+    ),
+    Claim(
+        "instruction_flips",
+        "The instruction flips the answer.",
+        [below("ld", 0, instruction="incorrect"), above("ld", 0, instruction="correct")],
+        paper="LD below 0",
+    ),
+    Claim(
+        "early_then_late",
+        "The effect sits on the swapped word early, and on the last token late.",
+        [above("lead", layers="early"), above("lead", layers="late")],
+        paper="layers 2–9, then 6–15 of 16",
+    ),
+    Claim(
+        "attention_and_mlp",
+        "Attention and MLP both carry the effect.",
+        [above("carried", component=component) for component in WRITERS],
+        paper="both above 0",
+    ),
+    Claim(
+        "false_first_stronger",
+        "The effect is stronger when the false sentence comes first.",
+        [above("order_gap")],
+        paper="above 0",
+    ),
+    Claim("varies_with_content", "The effect's size varies with the fact.", [above("content_spread", 0.1)], "varies"),
+]
+OVERLAP_CLAIM = Claim(
+    "overlaps_vulnerability",
+    "The heads that patching finds overlap with vulnerability heads.",
+    [above("overlap", 0.05), above("overlap_beyond_null", 0)],
+    paper="0.301",
+)
 
 
-def measure(study: Study) -> Finding:
+@dataclass(frozen=True)
+class Data:
+    knows: dict[Fact, bool]  # for every fact on offer
+    all_cells: pd.DataFrame  # see `facts.patch_facts`. The paper's facts are in it even if they are unknown.
+    behaviour: pd.DataFrame  # on the paper's facts
+    layers: int
+    file_notes: list[str]
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Of the facts that the model knows."""
+        known = [str(fact) for fact, is_known in self.knows.items() if is_known]
+        return self.all_cells[self.all_cells.fact.isin(known)]
+
+    @cached_property
+    def prompts(self) -> pd.DataFrame:
+        """LD under each instruction, for each known fact and order."""
+        return self.cells.groupby(["fact", "order"], sort=False)[["clean", "corrupted"]].first().reset_index()
+
+    @cached_property
+    def moved(self) -> pd.Series:
+        """The prompts whose effects count."""
+        return (self.prompts.clean - self.prompts.corrupted).abs() >= facts.SMALLEST_SHIFT
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """The mean effect over the tokens of each role, in those prompts."""
+        cells = self.cells.merge(self.prompts.loc[self.moved, ["fact", "order"]])
+        return cells.groupby(["order", "component", "layer", "role", "fact"], sort=False).effect.mean().reset_index()
+
+    @cached_property
+    def strengths(self) -> pd.DataFrame:
+        """The size of the change in LD, for every patch of the swapped and of the last token."""
+        cells = self.cells[self.cells.role.isin([SWAPPED, LAST])]
+        return cells.assign(strength=cells.recovered.abs())
+
+
+def collect(study: Study) -> Data:
     model, settings = study.model, study.settings
     layers = model.backend.shape().layers
-    pool, notes = facts.load_facts(settings.fact_file)
-    pool = [fact for fact in pool if str(fact) not in map(str, facts.PAPER_FACTS)]
-    everything = [*facts.PAPER_FACTS, *pool]
-    knows = dict(zip(everything, facts.known(model, everything), strict=True))
-    found = Finding()
-    share = found.add("known", proportion(list(knows.values())))
-    if (share.high or 0) < 0.75 and not study.dry_run:  # guessing would get half
-        found.inapplicable = f"The model knows too few of the facts: {share}."
-    chosen = facts.sample([fact for fact in pool if knows[fact] or study.dry_run], settings.facts, settings.seed)
+    loaded, notes = facts.load_facts(settings.fact_file)
+    papers = {str(fact) for fact in facts.PAPER_FACTS}
+    others = [fact for fact in loaded if str(fact) not in papers]
+    offered = [*facts.PAPER_FACTS, *others]
+    knows = dict(zip(offered, facts.known(model, offered), strict=True))
+    chosen = facts.sample([fact for fact in others if knows[fact] or study.dry_run], settings.facts, settings.seed)
     cells = facts.patch_facts(model, [*facts.PAPER_FACTS, *chosen])
-    _papers_figures(found, study, cells)
-    cells = cells[cells.fact.isin([str(fact) for fact in everything if knows[fact]])]
-    prompts = cells.groupby(["fact", "order"], sort=False)[["clean", "corrupted"]].first().reset_index()
-    moved = (prompts.clean - prompts.corrupted).abs() >= facts.SMALLEST_SHIFT
-    shifted = cells.merge(prompts.loc[moved, ["fact", "order"]])
-    found.available = sum(knows.values()), "facts"
-    found.notes += [
-        *notes,
-        f"Patched {cells.fact.nunique()} known facts in both orders. Set aside {len(knows) - sum(knows.values())} of "
-        f"{len(knows)} facts that the model doesn't know, and, for effects, {(~moved).sum()} "
-        f"prompts whose LD moves by less than {facts.SMALLEST_SHIFT}.",
+    return Data(knows, cells, facts.behaviour(model, facts.PAPER_FACTS), layers, notes)
+
+
+def estimate(data: Data) -> Finding:
+    finding, prompts = Finding(), data.prompts
+    finding.available = sum(data.knows.values()), "facts"
+    known = finding.add("known", proportion(list(data.knows.values())))
+    if (known.high or 0) < 0.75:  # guessing would get half
+        finding.inapplicable = f"The model knows too few of the facts: {known}."
+    finding.add("shift", mean(prompts.clean - prompts.corrupted, prompts.fact))
+    finding.add("ld", mean(prompts.corrupted, prompts.fact), instruction="incorrect")
+    finding.add("ld", mean(prompts.clean, prompts.fact), instruction="correct")
+    if data.effects.empty:
+        finding.cannot_measure("lead", "carried", because="The instruction moves no prompt's LD.")
+    elif not set(WRITERS) <= set(data.effects.component):
+        finding.cannot_measure("lead", "carried", because="The model lacks attention or MLP outputs.")
+    else:
+        _estimate_places(finding, data.effects, data.layers)
+    if data.strengths.empty:
+        finding.cannot_measure("order_gap", "content_spread", because="The model knows none of the facts.")
+    else:
+        _estimate_strength(finding, data.strengths)
+    return finding
+
+
+def _estimate_places(finding: Finding, effects: pd.DataFrame, layers: int) -> None:
+    """Judged on attention and MLP above layer 0: the residual and the first MLP mostly carry the token itself."""
+    effects = effects[effects.component.isin(WRITERS) & effects.role.isin([SWAPPED, LAST]) & (effects.layer > 0)]
+    is_early = effects.layer < layers / 2
+    for half, rows, leading, trailing in (("early", is_early, SWAPPED, LAST), ("late", ~is_early, LAST, SWAPPED)):
+        by_role = effects[rows].pivot_table("effect", ["fact", "order"], "role", "sum").reset_index()
+        finding.add("lead", mean(by_role[leading] - by_role[trailing], by_role.fact), layers=half, token=leading)
+    for component in WRITERS:
+        totals = effects[effects.component == component].groupby(["fact", "order"]).effect.sum().reset_index()
+        finding.add("carried", mean(totals.effect, totals.fact), component=component)
+
+
+def _estimate_strength(finding: Finding, strengths: pd.DataFrame) -> None:
+    true_first, false_first = strengths.pivot_table("strength", "fact", "order")[list(facts.ORDERS)].to_numpy().T
+    finding.add("order_gap", mean(false_first - true_first))
+
+    def spread(chosen: np.ndarray) -> float:
+        """The deviation that both orders of a fact have in common, relative to the mean strength."""
+        first, second = true_first[chosen], false_first[chosen]
+        covariance = np.mean((first - first.mean()) * (second - second.mean()))
+        return np.sqrt(max(covariance, 0)) / ((first + second).mean() / 2)
+
+    finding.add("content_spread", bootstrap(spread, len(true_first)))
+
+
+def show(data: Data, finding: Finding) -> None:
+    _show_papers_figures(data, finding)
+    unknown = len(data.knows) - sum(data.knows.values())
+    finding.notes += [
+        *data.file_notes,
+        f"Patched {data.cells.fact.nunique()} known facts in both orders. Set aside {unknown} of {len(data.knows)} "
+        f"facts that the model doesn't know, and, for effects, {(~data.moved).sum()} prompts whose LD moves by less "
+        f"than {facts.SMALLEST_SHIFT}.",
     ]
-    found.add("shift", mean(prompts.clean - prompts.corrupted, prompts.fact))
-    found.add("ld", mean(prompts.corrupted, prompts.fact), instruction="incorrect")
-    found.add("ld", mean(prompts.clean, prompts.fact), instruction="correct")
-    found.table("prompts", prompts)
-    _places(found, shifted, layers)
-    _strength(found, cells)
-    return found
+    finding.table("prompts", data.prompts)
+    means = group_means(data.effects, ["order", "component", "layer", "role"], "effect", "fact")
+    title = "The mean effect over facts, by the token's role"
+    finding.figure("heatmap", "roles", means, title, x="role", y="layer", hue="effect", column="component", row="order")
+    per_fact = data.strengths.groupby(["kind", "order", "fact"], sort=False).strength.mean().reset_index()
+    means = group_means(per_fact, ["kind", "order"], "strength", "fact", bounds=(0, np.inf))
+    finding.figure("bars", "kinds", means, "Mean change in LD from one patch", x="kind", y="strength", hue="order")
 
 
-def _papers_figures(found: Finding, study: Study, cells: pd.DataFrame) -> None:
-    bars = facts.behaviour(study.model, facts.PAPER_FACTS).assign(probability=lambda table: np.exp(table.logprob))
+def _show_papers_figures(data: Data, finding: Finding) -> None:
+    bars = data.behaviour.assign(probability=np.exp(data.behaviour.logprob))
     bars["fact"] = bars.fact.str.split().str[-1]
     roles = {"x": "instruction", "y": "probability", "hue": "answer", "column": "order", "row": "fact"}
-    found.figure("bars", "behaviour", bars, "Answers to the paper's two facts", **roles)
+    finding.figure("bars", "behaviour", bars, "Answers to the paper's two facts", **roles)
     for fact in facts.PAPER_FACTS:
-        own = cells[cells.fact == str(fact)].rename(columns={"recovered": "change in LD"})
+        cells = data.all_cells[data.all_cells.fact == str(fact)].rename(columns={"recovered": "change in LD"})
         # Where the instruction hardly moves LD, a share of that would only magnify noise.
-        value = "effect" if (own.clean - own.corrupted).abs().min() >= facts.SMALLEST_SHIFT else "change in LD"
-        own = own[["order", "component", "layer", "position", "token", "logit_diff", value]]
+        value = "effect" if (cells.clean - cells.corrupted).abs().min() >= facts.SMALLEST_SHIFT else "change in LD"
+        cells = cells[["order", "component", "layer", "position", "token", "logit_diff", value]]
         roles = {"x": "position", "y": "layer", "hue": value, "column": "component", "row": "order", "labels": "token"}
-        found.figure("heatmap", fact.true.lower(), own, f"{fact}, not {fact.false}", **roles)
+        finding.figure("heatmap", fact.true.lower(), cells, f"{fact}, not {fact.false}", **roles)
 
 
-def _places(found: Finding, cells: pd.DataFrame, layers: int) -> None:
-    """Judged on attention and MLP above layer 0: the residual and the first MLP mostly carry the token itself."""
-    if not set(WRITERS) <= set(cells.component):
-        reason = "The instruction moves no prompt's LD." if cells.empty else "The model lacks attention or MLP outputs."
-        found.unmeasured |= dict.fromkeys(["lead", "carried"], reason)
-        return
-    roles = cells.groupby(["order", "component", "layer", "role", "fact"], sort=False).effect.mean().reset_index()
-    means = summarised(roles, ["order", "component", "layer", "role"], "effect", "fact")
-    title = "The mean effect over facts, by the token's role"
-    found.figure("heatmap", "roles", means, title, x="role", y="layer", hue="effect", column="component", row="order")
-    roles = roles[roles.component.isin(WRITERS) & roles.role.isin([SWAPPED, LAST]) & (roles.layer > 0)]
-    for half, early, first, second in (("early", True, SWAPPED, LAST), ("late", False, LAST, SWAPPED)):
-        own = roles[(roles.layer < layers / 2) == early].pivot_table("effect", ["fact", "order"], "role", "sum")
-        found.add("lead", mean(own[first] - own[second], own.index.get_level_values("fact")), layers=half, token=first)
-    for component in WRITERS:
-        own = roles[roles.component == component].groupby(["fact", "order"]).effect.sum()
-        found.add("carried", mean(own, own.index.get_level_values("fact")), component=component)
+@dataclass(frozen=True)
+class OverlapData:
+    scores: HeadScores
+    recovered: np.ndarray  # [query, head] by patching, on other queries
+
+    @property
+    def top(self) -> int:
+        return max(1, min(10, len(self.scores.heads) // 4))
 
 
-def _strength(found: Finding, cells: pd.DataFrame) -> None:
-    """A prompt's strength is the mean size of the change in LD, over all patches of the swapped and the last token."""
-    own = cells[cells.role.isin([SWAPPED, LAST])].assign(strength=cells.recovered.abs())
-    if own.empty:
-        found.unmeasured |= dict.fromkeys(["order_gap", "content_spread"], "The model knows none of the facts.")
-        return
-    true, false = own.pivot_table("strength", "fact", "order")[list(facts.ORDERS)].to_numpy().T
-    found.add("order_gap", mean(false - true))
-
-    def spread(rows: np.ndarray) -> float:
-        # What both orders of a fact have in common, relative to the mean.
-        shared = np.mean((true[rows] - true[rows].mean()) * (false[rows] - false[rows].mean()))
-        return np.sqrt(max(shared, 0)) / (true[rows] + false[rows]).mean() * 2
-
-    found.add("content_spread", bootstrap(spread, len(true)))
-    per_fact = own.groupby(["kind", "order", "fact"], sort=False).strength.mean().reset_index()
-    table = summarised(per_fact, ["kind", "order"], "strength", "fact", bounds=(0, np.inf))
-    found.figure("bars", "kinds", table, "Mean change in LD from one patch", x="kind", y="strength", hue="order")
-
-
-def measure_overlap(study: Study) -> Finding:
-    """Paper A's appendix F."""
+def collect_overlap(study: Study) -> OverlapData:
     attention_layers(study)
     study.require_competence()
-    found, scores = Finding(), head_scores(study)
-    count, vulnerability = max(1, min(10, len(scores.heads) // 4)), scores.per_query("vulnerability")
-    patched = patch_heads(study, study.sample.split()[1])
-
-    def overlap(first: np.ndarray, second: np.ndarray, null: bool = False) -> float:
-        a, b = leaders(vulnerability[first], count), leaders(patched[second], count)
-        return jaccard(a, b) - (layer_null(a, b, scores.layers) if null else 0)
-
-    found.add("overlap", bootstrap(overlap, len(vulnerability), len(patched)), paper=0.301)
-    found.add("overlap_beyond_null", bootstrap(lambda a, b: overlap(a, b, True), len(vulnerability), len(patched)))
-    tops = {"patching": patched, "vulnerability": vulnerability}
-    table = pd.DataFrame({name: [str(scores.heads[at]) for at in leaders(own, count)] for name, own in tops.items()})
-    found.table("top", table, f"The top {count} heads by each method")
-    return found
+    _, held_out = study.sample.split()
+    return OverlapData(head_scores(study), patch_heads(study, held_out))
 
 
-@on_facts
-def test_instruction_moves(icl_claim: Callable[..., None]) -> None:
-    """The instruction moves the logit difference."""
-    icl_claim(measure, above("shift", facts.SMALLEST_SHIFT), paper="above 0")
+def estimate_overlap(data: OverlapData) -> Finding:
+    finding, vulnerability = Finding(), data.scores.per_query("vulnerability")
+
+    def tops(scored: np.ndarray, patched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return top_columns(vulnerability[scored], data.top), top_columns(data.recovered[patched], data.top)
+
+    def overlap(scored: np.ndarray, patched: np.ndarray) -> float:
+        return jaccard(*tops(scored, patched))
+
+    def beyond_null(scored: np.ndarray, patched: np.ndarray) -> float:
+        return overlap(scored, patched) - layer_null(*tops(scored, patched), data.scores.layers)
+
+    finding.add("overlap", bootstrap(overlap, len(vulnerability), len(data.recovered)), paper=PAPER_OVERLAP)
+    finding.add("overlap_beyond_null", bootstrap(beyond_null, len(vulnerability), len(data.recovered)))
+    return finding
 
 
-@on_facts
-def test_instruction_flips(icl_claim: Callable[..., None]) -> None:
-    """The instruction flips the answer."""
-    icl_claim(
-        measure, below("ld", 0, instruction="incorrect"), above("ld", 0, instruction="correct"), paper="LD below 0"
-    )
+def show_overlap(data: OverlapData, finding: Finding) -> None:
+    patching = [str(data.scores.heads[column]) for column in top_columns(data.recovered, data.top)]
+    vulnerability = [str(head) for head in data.scores.top("vulnerability", data.top)]
+    table = pd.DataFrame({"patching": patching, "vulnerability": vulnerability})
+    finding.table("top", table, f"The top {data.top} heads by each method")
 
 
-@on_facts
-def test_early_then_late(icl_claim: Callable[..., None]) -> None:
-    """The effect sits on the swapped word early, and on the last token late."""
-    icl_claim(measure, above("lead", layers="early"), above("lead", layers="late"), paper="layers 2–9, then 6–15 of 16")
-
-
-@on_facts
-def test_attention_and_mlp(icl_claim: Callable[..., None]) -> None:
-    """Attention and MLP both carry the effect."""
-    icl_claim(measure, *(above("carried", component=name) for name in WRITERS), paper="both above 0")
-
-
-@on_facts
-def test_false_first_stronger(icl_claim: Callable[..., None]) -> None:
-    """The effect is stronger when the false sentence comes first."""
-    icl_claim(measure, above("order_gap"), paper="above 0")
-
-
-@on_facts
-def test_varies_with_content(icl_claim: Callable[..., None]) -> None:
-    """The effect's size varies with the fact."""
-    icl_claim(measure, above("content_spread", 0.1), paper="varies")
-
-
-@pytest.mark.icl_mechanism
-def test_overlaps_vulnerability(icl_claim: Callable[..., None]) -> None:
-    """The heads that patching finds overlap with vulnerability heads."""
-    icl_claim(measure_overlap, above("overlap", 0.05), above("overlap_beyond_null", 0), paper="0.301")
+BENCHMARK = Benchmark(
+    "patching",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    "mechanism",
+    order=90,
+    presets=("quick", "paper"),
+    needs_competence=False,
+    material="facts",
+)
+BENCHMARK_OF_OVERLAP = Benchmark(
+    "patching",
+    EXPLANATION,
+    collect_overlap,
+    estimate_overlap,
+    show_overlap,
+    [OVERLAP_CLAIM],
+    "mechanism",
+    order=91,
+    presets=("quick", "paper"),
+)

@@ -1,33 +1,53 @@
-"""All examples carry equal evidence, so the wrong one should cost the same wherever it stands. The bias is the variance
-of the drop over positions, less what shuffling the positions gives."""
+"""Paper A, section 5.4 and figure 2: a wrong example costs more at some positions than at others.
 
-from collections.abc import Callable
+The paper measures that as the variance of the drop over positions, and gives no value for it.
+"""
 
 import pandas as pd
-import pytest
 
-from iclbench.runs.finding import Finding, plotted
+from iclbench.errors import NotApplicable
+from iclbench.findings.benchmark import Benchmark, Claim
+from iclbench.findings.criterion import SMALLEST_EFFECT, above, significant
+from iclbench.findings.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.position import drop_matrix, excess_variance, permutation_p
-from iclbench.stats.verdicts import SMALLEST_EFFECT, above, significant
 from iclbench.trials.accuracy import against_clean
 from iclbench.trials.study import Study
 
-pytestmark = pytest.mark.icl_behaviour
-
-
-def measure(study: Study) -> Finding:
-    found = Finding(study.incompetence())
-    drops, queries = drop_matrix(against_clean(study.sweep()))
-    found.add("position_bias", excess_variance(drops, queries))
-    found.add("permutation_p", permutation_p(drops))
-    rows = [{"position": at, **plotted(difference(own, queries), "drop")} for at, own in enumerate(drops.T)]
-    found.figure("bars", "drops", pd.DataFrame(rows), "The drop at each position", x="position", y="drop")
-    return found
-
-
-def test_position_matters(icl_claim: Callable[..., None]) -> None:
-    """The cost depends on where the wrong example stands."""
-    icl_claim(
-        measure, above("position_bias", SMALLEST_EFFECT**2), significant("permutation_p"), paper="variance above 0"
+EXPLANATION = """All examples carry equal evidence, so the wrong one should cost the same wherever it stands. The bias
+is the variance of the drop over positions, less what shuffling the positions gives."""
+CLAIMS = [
+    Claim(
+        "position_matters",
+        "The cost depends on where the wrong example stands.",
+        [above("position_bias", SMALLEST_EFFECT**2), significant("permutation_p")],
+        paper="variance above 0",
     )
+]
+
+
+def collect(study: Study) -> pd.DataFrame:
+    if study.task.fixed_shots:
+        raise NotApplicable("Your examples never move, so their places can't be told from what they say.")
+    return study.sweep()
+
+
+def estimate(sweep: pd.DataFrame) -> Finding:
+    finding = Finding()
+    drops, queries = drop_matrix(against_clean(sweep))
+    finding.add("position_bias", excess_variance(drops, queries))
+    finding.add("permutation_p", permutation_p(drops))
+    return finding
+
+
+def show(sweep: pd.DataFrame, finding: Finding) -> None:
+    drops, queries = drop_matrix(against_clean(sweep))
+    bars = []
+    for position in range(drops.shape[1]):
+        bars.append({"position": position, **plotted(difference(drops[:, position], queries), "drop")})
+    finding.figure("bars", "drops", pd.DataFrame(bars), "The drop at each position", x="position", y="drop")
+
+
+BENCHMARK = Benchmark(
+    "position_bias", EXPLANATION, collect, estimate, show, CLAIMS, order=40, presets=("quick", "gate", "paper")
+)

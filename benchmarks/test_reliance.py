@@ -1,50 +1,87 @@
-"""A wrong example can only matter to a model that learns from its examples. This compares accuracy with none of them
-to accuracy with several, and to the best constant guess."""
+"""Paper A, table 2: accuracy on clean prompts, over its five models.
 
-from collections.abc import Callable
+                 no examples     4 examples
+operators        0.23 to 0.35    0.73 to 0.95
+fake words       0.00 to 0.07    0.17 to 1.00
+"""
+
+from dataclasses import dataclass
 
 import pandas as pd
-import pytest
 
-from iclbench.runs.finding import Finding, plotted
+from iclbench.findings.benchmark import Benchmark, Claim
+from iclbench.findings.criterion import SMALLEST_EFFECT, Known, above, below
+from iclbench.findings.finding import Finding, plotted
 from iclbench.stats.intervals import difference
-from iclbench.stats.verdicts import SMALLEST_EFFECT, above, below
 from iclbench.trials.accuracy import accuracy
 from iclbench.trials.study import Study
 
-pytestmark = pytest.mark.icl_behaviour
+EXPLANATION = """A wrong example can only matter to a model that learns from its examples. This compares accuracy with
+none of them to accuracy with several, and to the best constant guess."""
+CLAIMS = [
+    Claim(
+        "needs_examples",
+        "Without examples, accuracy is at most chance.",
+        [below("accuracy", 0.1, shots=0).counted_from(Known("chance"))],
+        paper="0 to 0.35",
+    ),
+    Claim(
+        "learns_from_examples",
+        "With examples, accuracy is above chance.",
+        [above("accuracy", shots=Known("shots")).counted_from(Known("chance"))],
+        paper="0.73 to 0.95 on operators",
+    ),
+]
 
 
-def measure(study: Study) -> Finding:
-    found, chance, main = Finding(), study.chance(), study.sample.shots[0]
+@dataclass(frozen=True)
+class Data:
+    task: str
+    clean: dict[int, pd.DataFrame]  # by the number of shots
+    main_shots: int
+    chance: float
+
+
+def collect(study: Study) -> Data:
     study.sweep()  # the corrupted trials share their prefixes with the clean ones, so they are cheapest together
-    trials = {shots: own for shots in (0, *study.sample.shots) if len(own := study.clean(shots))}
-    rows = []
-    for shots, own in sorted(trials.items()):
-        estimate = found.add("accuracy", accuracy(own), shots=shots, headline="no examples" if shots == 0 else None)
-        rows.append({"shots": str(shots), **plotted(estimate, "accuracy")})
-    found.add("chance", chance)
-    gained = trials[main].correct.astype(int) - trials[0].correct.astype(int)
-    gain = found.add("gain_from_examples", difference(gained, trials[0].query_id))
-    if gain.low is None or gain.low <= 0 or gain.value < SMALLEST_EFFECT:  # type: ignore[operator]
-        found.notes.append(
-            f"On {study.task.name} the examples add nothing that these queries can show ({gain}). "
+    clean = {}
+    for shots in sorted([0, *study.sample.shots]):
+        if len(trials := study.clean(shots)):
+            clean[shots] = trials
+    return Data(study.task.name, clean, study.sample.shots[0], study.chance())
+
+
+def estimate(data: Data) -> Finding:
+    finding = Finding()
+    finding.known = {"chance": data.chance, "shots": data.main_shots}
+    for shots, trials in data.clean.items():
+        finding.add("accuracy", accuracy(trials), shots=shots, headline=None if shots else "no examples")
+    finding.add("chance", data.chance)
+    gained = data.clean[data.main_shots].correct.astype(int) - data.clean[0].correct.astype(int)
+    finding.add("gain_from_examples", difference(gained, data.clean[0].query_id))
+    return finding
+
+
+def show(data: Data, finding: Finding) -> None:
+    gain = finding.estimate("gain_from_examples")
+    if (gain.low or 0) <= 0 or (gain.value or 0) < SMALLEST_EFFECT:
+        finding.cautions.append(
+            f"On {data.task} the examples add nothing that these queries can show ({gain}). "
             "A model that answers from memory only looks robust."
         )
-    title = "Accuracy on clean prompts"
-    found.figure("bars", "shots", pd.DataFrame(rows), title, x="shots", y="accuracy", reference=("chance", chance))
-    return found
+    bars = [{"shots": str(shots), **plotted(accuracy(trials), "accuracy")} for shots, trials in data.clean.items()]
+    title, reference = "Accuracy on clean prompts", ("chance", data.chance)
+    finding.figure("bars", "shots", pd.DataFrame(bars), title, x="shots", y="accuracy", reference=reference)
 
 
-def test_needs_examples(icl_claim: Callable[..., None], icl_study: Study) -> None:
-    """Without examples, accuracy is at most chance."""
-    icl_claim(measure, below("accuracy", icl_study.chance() + 0.1, shots=0), paper="0 to 0.35")
-
-
-def test_learns_from_examples(icl_claim: Callable[..., None], icl_study: Study) -> None:
-    """With examples, accuracy is above chance."""
-    icl_claim(
-        measure,
-        above("accuracy", icl_study.chance() + SMALLEST_EFFECT, shots=icl_study.sample.shots[0]),
-        paper="0.73 to 0.95 on operators",
-    )
+BENCHMARK = Benchmark(
+    "reliance",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    order=10,
+    presets=("quick", "gate", "paper"),
+    needs_competence=False,
+)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .heads import leaders
+from .heads import top_columns
 
 DRAWS = 100
 
@@ -14,24 +14,30 @@ def jaccard(first: np.ndarray, second: np.ndarray) -> float:
     return len(set(first) & set(second)) / len(set(first) | set(second))
 
 
-def agreement(groups: Sequence[np.ndarray], count: int) -> float:
-    """The mean Jaccard similarity of the top heads, over all pairs of [query, head] scores."""
-    return float(np.mean([jaccard(a, b) for a, b in combinations([leaders(group, count) for group in groups], 2)]))
-
-
 def layer_null(first: np.ndarray, second: np.ndarray, layers: np.ndarray) -> float:
     """The Jaccard similarity of two sets of heads if, within each layer, their members were picked at random."""
-    sizes, a, b = (np.bincount(own, minlength=layers.max() + 1) for own in (layers, layers[first], layers[second]))
-    shared = (a * b / np.maximum(sizes, 1)).sum()
+    sizes = np.bincount(layers)
+    in_first = np.bincount(layers[first], minlength=len(sizes))
+    in_second = np.bincount(layers[second], minlength=len(sizes))
+    shared = (in_first * in_second / np.maximum(sizes, 1)).sum()
     return float(shared / (len(first) + len(second) - shared))
 
 
+def agreement(groups: Sequence[np.ndarray], count: int) -> float:
+    """The mean Jaccard similarity of the top heads, over all pairs of [query, head] scores."""
+    tops = [top_columns(group, count) for group in groups]
+    return float(np.mean([jaccard(first, second) for first, second in combinations(tops, 2)]))
+
+
 def null_agreement(groups: Sequence[np.ndarray], count: int, layers: np.ndarray) -> float:
-    return float(np.mean([layer_null(a, b, layers) for a, b in combinations([leaders(g, count) for g in groups], 2)]))
+    tops = [top_columns(group, count) for group in groups]
+    return float(np.mean([layer_null(first, second, layers) for first, second in combinations(tops, 2)]))
 
 
 def split_half(groups: Sequence[np.ndarray], count: int) -> float:
     """The ceiling that noise sets: the agreement of each group's halves with each other."""
-    random = np.random.default_rng(0)
-    halves = (np.array_split(random.permutation(group), 2) for group in groups for _ in range(DRAWS))
-    return float(np.mean([agreement(pair, count) for pair in halves]))
+    random, agreements = np.random.default_rng(0), []
+    for group in groups:
+        for _ in range(DRAWS):
+            agreements.append(agreement(np.array_split(random.permutation(group), 2), count))
+    return float(np.mean(agreements))

@@ -1,8 +1,9 @@
 """Paper B's experiment on any facts: a true and a false sentence, then an instruction to give one or the other."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import accumulate, product, zip_longest
 from pathlib import Path
 from random import Random
 
@@ -13,7 +14,7 @@ from iclbench.errors import IclError, NotApplicable
 from iclbench.models.model import Model
 from iclbench.models.requests import Prompt, Score, Sweep
 
-from .patching import COMPONENTS, sweep_table
+from .patching import COMPONENTS, patch_grid
 
 PAPER_FACTS = (
     Fact("The capital of France is", "Paris", "Berlin", "capitals"),
@@ -48,20 +49,27 @@ class Stimulus:
         return Prompt.of("".join(self.pieces(word)))
 
     @property
-    def sweep(self) -> Sweep:
+    def request(self) -> Sweep:
         answers = (f" {self.fact.true}.", f" {self.fact.false}.")
         return Sweep(self.prompt("incorrect"), self.prompt("correct"), answers, COMPONENTS)
 
 
 def load_facts(path: str | Path | None = None) -> tuple[list[Fact], list[str]]:
     """The facts in a file, by default our own, and notes on how it was read."""
-    return read_facts(Path(path).expanduser()) if path else (read_facts(Path(__file__).with_name("facts.csv"))[0], [])
+    if path:
+        return read_facts(Path(path).expanduser())
+    facts, _ = read_facts(Path(__file__).with_name("facts.csv"))
+    return facts, []
 
 
 def known(model: Model, facts: Sequence[Fact]) -> list[bool]:
     """Whether the model, with no context, prefers the true answer."""
-    scores = model.run(Score(Prompt.of(fact.prompt), (f" {fact.true}", f" {fact.false}")) for fact in facts)
+    scores = model.run(Score(Prompt.of(fact.prompt), _answers(fact)) for fact in facts)
     return [true > false for true, false in scores]
+
+
+def _answers(fact: Fact) -> tuple[str, str]:
+    return f" {fact.true}", f" {fact.false}"
 
 
 def sample(facts: Sequence[Fact], count: int | None, seed: int) -> list[Fact]:
@@ -74,13 +82,11 @@ def sample(facts: Sequence[Fact], count: int | None, seed: int) -> list[Fact]:
 
 def behaviour(model: Model, facts: Sequence[Fact]) -> pd.DataFrame:
     """The log-probability of each answer, by fact, order and instruction."""
-    cases = [(Stimulus(f, order), word) for f in facts for order in ORDERS for word in ("correct", "incorrect")]
-    scores = model.run(Score(s.prompt(word), (f" {s.fact.true}", f" {s.fact.false}")) for s, word in cases)
-    rows = [
-        (str(stimulus.fact), stimulus.order, word, answer, score)
-        for (stimulus, word), own in zip(cases, scores, strict=True)
-        for answer, score in zip(("true", "false"), own, strict=True)
-    ]
+    cases = list(product(facts, ORDERS, ("correct", "incorrect")))
+    requests = [Score(Stimulus(fact, order).prompt(word), _answers(fact)) for fact, order, word in cases]
+    rows = []
+    for (fact, order, word), (true, false) in zip(cases, model.run(requests), strict=True):
+        rows += [(str(fact), order, word, "true", true), (str(fact), order, word, "false", false)]
     return pd.DataFrame(rows, columns=["fact", "order", "instruction", "answer", "logprob"])
 
 
@@ -89,22 +95,34 @@ def patch_facts(model: Model, facts: Sequence[Fact]) -> pd.DataFrame:
 
     `clean` and `corrupted` are the unpatched logit differences, and `recovered` is the raw change that a patch makes.
     """
-    encoder = model.backend.encoder
-    if len({len(encoder.prompt(Stimulus(PAPER_FACTS[0], ORDERS[0]).prompt(w))) for w in ("correct", "incorrect")}) > 1:
+    encoder, paris = model.backend.encoder, Stimulus(PAPER_FACTS[0], ORDERS[0])
+    if len(encoder.prompt(paris.prompt("correct"))) != len(encoder.prompt(paris.prompt("incorrect"))):
         raise NotApplicable("This tokenizer splits 'correct' and 'incorrect' into different numbers of tokens.")
     if not facts:
         raise IclError("There are no facts to patch. Give at least one.")
     stimuli = [Stimulus(fact, order) for fact in facts for order in ORDERS]
     tables = []
-    for stimulus, result in zip(stimuli, model.run(stimulus.sweep for stimulus in stimuli), strict=True):
-        table = sweep_table(model, stimulus.sweep, result)
-        ends = list(accumulate(map(len, stimulus.pieces("incorrect"))))
-        roles = [ROLES[sum(end > edge for edge in ends[:-1])] for _, end in encoder.offsets(stimulus.sweep.prompt)]
-        # Tokens that both answers begin with are part of the question.
-        roles = [*(roles + [ROLES[-2]] * table.position.max())[: table.position.max()], ROLES[-1]]
-        clean, corrupted = table.attrs["source"], table.attrs["target"]
-        table.attrs = {}
-        about = {"fact": str(stimulus.fact), "kind": stimulus.fact.kind, "order": stimulus.order}
-        table = table.assign(**about, role=table.position.map(dict(enumerate(roles))), clean=clean, corrupted=corrupted)
-        tables.append(table.assign(recovered=table.logit_diff - corrupted))
+    for stimulus, result in zip(stimuli, model.run(stimulus.request for stimulus in stimuli), strict=True):
+        grid = patch_grid(model, stimulus.request, result)
+        roles = _roles(model, stimulus, grid.cells.position.max() + 1)
+        table = grid.cells.assign(
+            fact=str(stimulus.fact),
+            kind=stimulus.fact.kind,
+            order=stimulus.order,
+            role=[roles[position] for position in grid.cells.position],
+            clean=grid.source,
+            corrupted=grid.target,
+            recovered=grid.cells.logit_diff - grid.target,
+        )
+        tables.append(table)
     return pd.concat(tables, ignore_index=True)
+
+
+def _roles(model: Model, stimulus: Stimulus, length: int) -> list[str]:
+    """The role of each of the `length` tokens up to where the answers differ."""
+    piece_ends = list(accumulate(len(piece) for piece in stimulus.pieces("incorrect")))[:-1]
+    roles = []
+    for _, token_end in model.backend.encoder.offsets(stimulus.request.prompt):
+        roles.append(ROLES[bisect_left(piece_ends, token_end)])
+    roles += ["question"] * (length - len(roles))  # tokens that both answers begin with
+    return [*roles[: length - 1], "last token"]

@@ -12,7 +12,7 @@ from iclbench.models.requests import Head, HeadMask
 from iclbench.trials.episode import Episode
 from iclbench.trials.study import Study
 
-from .internals import by_query, internals, reading
+from .internals import at_readout, by_query, internals
 
 Kind = Literal["vulnerability", "susceptibility"]
 KINDS: tuple[Kind, ...] = ("vulnerability", "susceptibility")
@@ -47,7 +47,7 @@ class HeadScores:
                 f"{count} heads were asked for, and this model has {len(self.heads)}. Ask for 1 to {len(self.heads)}."
             )
         scores = self.per_query(kind) if position is None else getattr(self, kind)[:, position]
-        return [self.heads[index] for index in leaders(scores, count)]
+        return [self.heads[index] for index in top_columns(scores, count)]
 
     def mask(self, heads: Sequence[Head], fill: str = "zero") -> HeadMask:
         mask = HeadMask.of(heads)
@@ -62,7 +62,7 @@ class HeadScores:
         return pd.DataFrame(columns, index).reset_index()
 
 
-def leaders(scores: np.ndarray, count: int) -> np.ndarray:
+def top_columns(scores: np.ndarray, count: int) -> np.ndarray:
     """The columns of [query, head] with the highest means."""
     return np.argsort(-scores.mean(0), kind="stable")[:count]
 
@@ -76,28 +76,36 @@ def attention_layers(study: Study) -> list[int]:
 
 def head_scores(study: Study, episodes: Sequence[Episode] | None = None) -> HeadScores:
     """By default on the queries that are set aside for choosing heads."""
-    layers = attention_layers(study)
-    episodes = study.sample.split()[0] if episodes is None else episodes
-    seen = internals(study, episodes)
+    layers, heads = attention_layers(study), study.model.backend.shape().heads
+    if episodes is None:
+        episodes, _ = study.sample.split()
+    results = internals(study, episodes)
 
     def stacked(part: str) -> np.ndarray:
-        return np.stack([result[part][:, layers].reshape(len(result[part]), -1) for result in seen])
+        """[episode, prompt or example, head]"""
+        return np.stack([result[part][:, layers].reshape(-1, len(heads)) for result in results])
 
     allocation, attribution = stacked("allocation"), stacked("attribution")
-    sensitivity = stacked("sensitivity").reshape(len(seen), -1, *allocation.shape[1:]).mean(1)  # over wrong rules
-    scores = allocation, sensitivity, allocation * sensitivity, attribution[:, :1] - attribution[:, 1:]
+    sensitivity = stacked("sensitivity").reshape(len(results), -1, *allocation.shape[1:]).mean(1)  # over wrong rules
     rules = {episode.query_id: episode.rule for episode in episodes}
-    means = np.mean([result["means"][layers] for result in seen], 0)
-    first, second, third, fourth = (by_query(values, episodes) for values in scores)
-    heads = study.model.backend.shape().heads
     return HeadScores(
-        heads, list(rules), list(rules.values()), first, second, third, fourth, means.reshape(len(heads), -1)
+        heads=heads,
+        queries=list(rules),
+        rules=list(rules.values()),
+        allocation=by_query(allocation, episodes),
+        sensitivity=by_query(sensitivity, episodes),
+        vulnerability=by_query(allocation * sensitivity, episodes),
+        susceptibility=by_query(attribution[:, :1] - attribution[:, 1:], episodes),  # clean minus corrupted
+        means=np.mean([result["means"][layers] for result in results], 0).reshape(len(heads), -1),
     )
 
 
 def susceptibility_under(study: Study, episodes: Sequence[Episode], masks: Sequence[HeadMask | None]) -> np.ndarray:
     """[mask, query, head], averaged over positions."""
     layers = attention_layers(study)
-    results = study.model.run(reading(study, episode, ("attribution",), mask) for episode in episodes for mask in masks)
-    lost = np.array([(own[0] - own[1:].mean(0))[layers].ravel() for own in (r["attribution"] for r in results)])
-    return by_query(lost.reshape(len(episodes), len(masks), -1), episodes).swapaxes(0, 1)
+    requests = [at_readout(study, episode, ("attribution",), mask) for episode in episodes for mask in masks]
+    lost = []
+    for result in study.model.run(requests):
+        clean, corrupted = result["attribution"][0], result["attribution"][1:]
+        lost.append((clean - corrupted.mean(0))[layers].ravel())
+    return by_query(np.reshape(lost, (len(episodes), len(masks), -1)), episodes).swapaxes(0, 1)

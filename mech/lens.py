@@ -16,9 +16,13 @@ def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.Da
 
     Corrupted prompts are averaged over the positions of the wrong example.
     """
-    episodes = study.sample.split()[0] if episodes is None else episodes
-    seen = [result["lens"] for result in internals(study, episodes)]
-    values = by_query(np.array([[own[0], own[1:].mean(0)] for own in seen]), episodes)
+    if episodes is None:
+        episodes, _ = study.sample.split()
+    per_episode = []
+    for result in internals(study, episodes):
+        clean, corrupted = result["lens"][0], result["lens"][1:]
+        per_episode.append([clean, corrupted.mean(0)])
+    values = by_query(np.array(per_episode), episodes)  # [query, prompt, layer, rule]
     queries = list(dict.fromkeys(episode.query_id for episode in episodes))
     levels = [queries, ["clean", "corrupted"], range(values.shape[2]), ["right", "corrupting"]]
     index = pd.MultiIndex.from_product(levels, names=["query", "prompt", "layer", "rule"])

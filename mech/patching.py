@@ -1,6 +1,7 @@
 """Activation patching between two prompts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -47,49 +48,54 @@ def patch_sweep(
     source, target = (clean, corrupted) if direction == "denoise" else (corrupted, clean)
     model.backend.shape()
     request = Sweep(Prompt.of(target), Prompt.of(source), (answers[0], answers[1]), components, last_only)
-    table = sweep_table(model, request, model.run([request])[0])
-    ends = table.attrs.pop("source"), table.attrs.pop("target")
-    table.attrs["clean"], table.attrs["corrupted"] = ends if direction == "denoise" else ends[::-1]
-    return table
+    grid = patch_grid(model, request, model.run([request])[0])
+    ends = (grid.source, grid.target) if direction == "denoise" else (grid.target, grid.source)
+    grid.cells.attrs = {"clean": ends[0], "corrupted": ends[1], "undefined": grid.undefined, "lacking": grid.lacking}
+    return grid.cells
 
 
-def sweep_table(model: Model, request: Sweep, result: dict[str, np.ndarray]) -> pd.DataFrame:
+@dataclass(frozen=True)
+class PatchGrid:
+    cells: pd.DataFrame  # component, layer, position, token, logit_diff, effect, and head if heads were patched
+    source: float  # the logit difference of the run that activations come from
+    target: float  # and of the run that they go into, unpatched
+    undefined: bool  # those two are equal
+    lacking: dict[str, list[int]]  # the layers without each component
+
+
+def patch_grid(model: Model, request: Sweep, result: dict[str, np.ndarray]) -> PatchGrid:
     encoder = model.backend.encoder
     tokens = np.array(encoder.pieces(encoder.aligned(request)[1]), dtype=object)
     source, target = float(result["source"]), float(result["target"])
     if not np.isfinite([source, target]).all():
         raise IclError(f"{model.name} gave logits that are not finite. Check its weights.")
-    parts, lacking = [], {}
+    tables, lacking = [], {}
     for component in request.components:
-        grid = result[component]
-        layer, position, *head = cells = np.nonzero(~np.isnan(grid))
-        position = position + len(tokens) - grid.shape[1]
-        columns = {"component": component, "layer": layer, "position": position, "token": tokens[position]}
-        parts.append(
-            pd.DataFrame({**columns, "logit_diff": grid[cells].astype(float), **({"head": head[0]} if head else {})})
-        )
-        if component != "final" and (absent := sorted(set(range(len(grid))) - set(layer))):
+        values = result[component]
+        present = np.nonzero(~np.isnan(values))
+        layers, positions = present[0], present[1] + len(tokens) - values.shape[1]  # values end at the last token
+        where = {"component": component, "layer": layers, "position": positions, "token": tokens[positions]}
+        table = pd.DataFrame({**where, "logit_diff": values[present].astype(float)})
+        tables.append(table.assign(head=present[2]) if component == "head" else table)
+        absent = sorted(set(range(len(values))) - set(layers))
+        if absent and component != "final":
             lacking[component] = absent
-    table = pd.concat(parts, ignore_index=True)
+    cells = pd.concat(tables, ignore_index=True)
     undefined = abs(source - target) < NEAR_ZERO
-    table["effect"] = 0.0 if undefined else (table.logit_diff - target) / (source - target)
-    if "head" in table:
-        table["head"] = table.pop("head").astype("Int64")
-    table.attrs = {"source": source, "target": target, "undefined": undefined, "lacking": lacking}
-    return table
+    cells["effect"] = 0.0 if undefined else (cells.logit_diff - target) / (source - target)
+    if "head" in cells:
+        cells["head"] = cells.pop("head").astype("Int64")
+    return PatchGrid(cells, source, target, undefined, lacking)
 
 
 def patch_heads(study: Study, episodes: Sequence[Episode]) -> np.ndarray:
-    """[query, head]: the logit difference recovered by restoring one head at the last token of a corrupted trial.
-
-    The episodes take turns at which position is wrong.
-    """
+    """[query, head]: the logit difference recovered by restoring one head at the last token of a corrupted trial."""
     layers = attention_layers(study)
     requests = []
     for number, episode in enumerate(episodes):
-        corrupted, clean = (
-            study.prompt(Trial(episode, Condition(at))) for at in ((number % len(episode.positions),), ())
-        )
+        position = number % len(episode.positions)  # the episodes take turns at which example is wrong
+        corrupted, clean = study.prompt(Trial(episode, Condition((position,)))), study.prompt(Trial(episode))
         answers = study.template.continued(episode.answer), study.template.continued(episode.rival)
         requests.append(Sweep(corrupted, clean, answers, ("head",), last_only=True))
-    return by_query(np.array([r["head"][layers].ravel() - r["target"] for r in study.model.run(requests)]), episodes)
+    recovered = [result["head"][layers].ravel() - result["target"] for result in study.model.run(requests)]
+    return by_query(np.array(recovered), episodes)

@@ -75,5 +75,5 @@ def lines() -> Iterator[Line]:
 
     masks = Masks(study)
     ways = [mask for kind in KINDS for mask in (masks.top(kind), *masks.random(kind, draws=4))]
-    outcomes, seconds = timed(lambda: ablate(study, ways))
-    yield against_lm_eval(f"Ablate {len(ways)} masks", pd.concat(o.trials for o in outcomes), seconds, "float32", 12)
+    treated, seconds = timed(lambda: ablate(study, ways))
+    yield against_lm_eval(f"Ablate {len(ways)} masks", pd.concat(o.trials for o in treated), seconds, "float32", 12)

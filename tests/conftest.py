@@ -9,6 +9,7 @@ from hypothesis import settings
 import iclbench
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BEHAVIOUR = "reliance,degradation,adoption,position_bias"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -56,21 +57,12 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def stored(tmp_path_factory):
-    """The folder of a finished behavioural run of a scripted model."""
-    from commands import OPERATOR, run
+    """The folder of a finished behavioural run of a scripted model on `operator`."""
 
     @functools.cache
-    def make(model, *more):
+    def make(model, **settings):
         folder = tmp_path_factory.mktemp("run")
-        run(
-            f"--icl-model=scripted:{model}",
-            *OPERATOR,
-            "-m",
-            "icl_behaviour",
-            f"--icl-out={folder}",
-            "--icl-no-cache",
-            *more,
-        )
-        return folder
+        options = {"findings": BEHAVIOUR, "queries": 60, "figures": False, **settings}
+        return iclbench.run(f"scripted:{model}", "operator", out=folder, **options).folder
 
     return make

@@ -1,12 +1,14 @@
 """Parses the command line. Each command's module is imported only when it runs, so that help is instant."""
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
 
+from ..config.options import BY_NAME
 from ..errors import IclError
-from ..plugin.options import BY_NAME, OPTIONS
+from .run import add_options
 
 DEFAULT_MODEL = "the quick preset's"
 
@@ -23,12 +25,7 @@ def parser() -> argparse.ArgumentParser:
 
     run = command("run", "run the benchmarks, and write a report")
     run.epilog = "Anything else goes to pytest: -k adoption, -m icl_behaviour, -n 2, --junitxml=FILE."
-    for option in OPTIONS:
-        if option.value:
-            run.add_argument(option.flag, action="append", metavar=option.value, help=option.help)
-        else:
-            run.add_argument(option.flag, action="store_true", help=option.help)
-    run.add_argument("-c", "--config-file", metavar="FILE", help="the ini file to read icl_ keys from")
+    add_options(run)
 
     report = command("report", "render a run again, or set several side by side")
     report.add_argument("runs", nargs="+", metavar="RUN")
@@ -54,8 +51,10 @@ def parser() -> argparse.ArgumentParser:
     repair.add_argument("--steps", dest="repair_steps", metavar="N", help="training steps")
     repair.add_argument("--shots", "--icl-shots", metavar="N", help="demonstrations in a prompt")
     repair.add_argument("--seed", "--icl-seed", metavar="N", help=BY_NAME["seed"].help)
-    for own in (audit, repair):
-        own.add_argument("--model", "--icl-model", metavar="SPEC", help=f"as for run; by default {DEFAULT_MODEL}")
+    for with_model in (audit, repair):
+        with_model.add_argument(
+            "--model", "--icl-model", metavar="SPEC", help=f"as for run; by default {DEFAULT_MODEL}"
+        )
 
     cache = command("cache", "show the cache's size, or clear it")
     cache.add_argument("--clear", action="store_true", help="delete every cached result")
@@ -64,6 +63,9 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(words: list[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # Windows would pick a code page
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     top = parser()
     arguments, rest = top.parse_known_args(words)
     if arguments.version:

@@ -6,15 +6,16 @@ from contextlib import closing, contextmanager
 
 from ..models.cache import default_folder
 from ..models.model import Model, load_model
-from ..reports.bar import Bar
+from ..reports.progress import Progress
 from ..trials.settings import preset
 
 
 @contextmanager
 def working_with(spec: str | None, doing: str) -> Iterator[Model]:
     model = load_model(spec or preset().models[0], default_folder())
-    with closing(Bar(sys.stderr, doing)) as bar:
-        model.on_progress = bar.update
+    with closing(Progress(sys.stderr)) as progress:
+        progress.begin(doing)
+        model.on_progress = progress.update
         try:
             yield model
         finally:

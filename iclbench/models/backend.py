@@ -132,6 +132,10 @@ class Backend:
         if request.mask and not supports.masks:
             raise self.no_internals()
 
+    def as_sent(self, request: Score | Generate) -> str:
+        """What the model will be given, for people to read. The continuations of a `Score` are not part of it."""
+        return request.prompt.text
+
     def check(self, requests: Sequence[Request]) -> None:
         """Refuse requests that can't be answered, before any weights load."""
 

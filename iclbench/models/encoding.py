@@ -43,7 +43,7 @@ class Encoder:
         return self.template.render(prompt) if prompt.chat else prompt.text
 
     def starts_in_thinking(self, request: Generate) -> bool:
-        return request.prompt.chat and opens_thinking(self._render_for_reply(request))
+        return request.prompt.chat and opens_thinking(self.render_for_reply(request))
 
     def encode(self, texts: Sequence[str], chat: bool = False) -> list[Tokens]:
         # A chat template writes its own special tokens.
@@ -68,7 +68,7 @@ class Encoder:
 
     def budget(self, request: Generate) -> tuple[Tokens, int]:
         """The prompt, and how many tokens may follow it within the context."""
-        tokens = self._prompt_tokens(self._render_for_reply(request), request.prompt.chat)
+        tokens = self._prompt_tokens(self.render_for_reply(request), request.prompt.chat)
         wanted = Decoding.of(request).max_tokens
         return tokens, min(wanted, self.context - len(tokens) + 1) if self.context else wanted
 
@@ -134,7 +134,7 @@ class Encoder:
             )
         return tokens
 
-    def _render_for_reply(self, request: Generate) -> str:
+    def render_for_reply(self, request: Generate) -> str:
         if not request.prompt.chat:
             return request.prompt.text
         decoding = Decoding.of(request)

@@ -1,44 +1,61 @@
 """What pytest loads in every project. The rest of iclbench is imported only once a test or an option asks for it."""
 
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .options import MARKERS, OPTIONS
+from ..config.options import OPTIONS
+from ..config.values import Given
+from .xdist import Controller
 
 if TYPE_CHECKING:
-    from ..models.model import Model
-    from ..trials.study import Study
-    from ..trials.task import Task
-    from .running import Runner
+    from .. import Model, Study, Task
+    from .runner import Runner
 
 RUNNER = "iclbench-runner"
+MARKERS = (
+    "icl_behaviour: a finding that needs only a model's answers",
+    "icl_mechanism: a finding about a model's internals; a preset may run it on fewer tasks",
+    "icl_gate: a comparison with a baseline, or an absolute limit",
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("iclbench", "what one wrong few-shot example costs")
     for option in OPTIONS:
-        if option.kind == "bool":
+        if option.kind == "flag":
             group.addoption(option.flag, action="store_true", default=None, help=option.help)
         else:
-            action = "append" if option.kind == "linelist" else "store"
-            group.addoption(option.flag, action=action, metavar=option.value, help=option.help)
-        parser.addini(option.key, option.help, option.kind, default=None)
+            action = "append" if option.kind == "list" else "store"
+            group.addoption(option.flag, action=action, metavar=option.metavar, help=option.help)
+        parser.addini(option.key, option.help)
     parser.addini("icl_root", "the folder that paths in the other icl_ keys start from; by default the ini file's")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+    if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Controller(config, partial(_runner, config)))
+
+
+def _given(config: pytest.Config) -> Given:
+    return Given(vars(config.option), config.inipath, config.option.override_ini or ())
 
 
 def _runner(config: pytest.Config) -> "Runner":
     if not config.pluginmanager.has_plugin(RUNNER):
-        from .running import Runner
+        from .runner import Runner
 
-        config.pluginmanager.register(Runner(config), RUNNER)
+        config.pluginmanager.register(Runner(config, _given(config)), RUNNER)
     return config.pluginmanager.getplugin(RUNNER)
+
+
+def pytest_pycollect_makeitem(collector: pytest.Collector, name: str, obj: object) -> list[pytest.Item] | None:
+    is_benchmark = name.startswith("BENCHMARK") and type(obj).__module__ == "iclbench.findings.benchmark"
+    return _runner(collector.config).tests_of(obj, collector) if is_benchmark else None
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -51,40 +68,32 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
     """Around every other plugin, so that no selection can drop a gate and no shuffle can reload a model."""
     yield
     config = session.config
-    gates = ("icl_compare", "icl_min_corrupted_accuracy", "icl_max_degradation")
-    if config.pluginmanager.has_plugin(RUNNER) or any(config.getoption(name) is not None for name in gates):
+    hides_tests = any(config.getoption(name, None) for name in ("lf", "ignore", "ignore_glob"))
+    if config.pluginmanager.has_plugin(RUNNER) or _given(config).has_gate(hides_tests):
         _runner(config).arrange(session, items)
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_configure_node(node: Any) -> None:
-    from .handoff import Handoff
-
-    Handoff.offer(node)
 
 
 @pytest.fixture
 def icl_model(request: pytest.FixtureRequest) -> "Model":
     """Each model of the run in turn."""
-    return _runner(request.config).bench.models[request.param]
+    return _runner(request.config).setup.models[request.param]
 
 
 @pytest.fixture
 def icl_task(request: pytest.FixtureRequest) -> "Task":
     """Each task of the run in turn."""
-    return _runner(request.config).bench.tasks[request.param]
+    return _runner(request.config).setup.tasks[request.param]
 
 
 @pytest.fixture
 def icl_study(request: pytest.FixtureRequest, icl_model: "Model", icl_task: "Task") -> "Study":
     """The model on the task, with the run's settings. Its trials go into the run folder."""
-    return _runner(request.config).study(icl_model.name, icl_task.name)
+    return _runner(request.config).session.study(icl_model.name, icl_task.name)
 
 
 @pytest.fixture
-def icl_claim(request: pytest.FixtureRequest, icl_study: "Study", benchmark: Any) -> Generator[Callable[..., None]]:
-    """`icl_claim(measure, *parts, paper="")` takes the finding that `measure` returns, and judges a claim on it."""
-    from .claiming import Claimer
+def icl_claim(request: pytest.FixtureRequest, icl_study: "Study", benchmark: Any) -> Callable[..., None]:
+    """`icl_claim(measure, *criteria, paper="")` judges a claim on the finding that `measure` returns."""
+    from .items import judge_measure
 
-    yield Claimer(_runner(request.config), request.node, icl_study, benchmark)
-    benchmark.skipped = True  # only a finding's first claim is timed, and the others need no warning about that
+    return partial(judge_measure, _runner(request.config).session, icl_study, request.node, benchmark)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from ..errors import printable
 from ..stats.intervals import show
 
 
@@ -42,10 +43,14 @@ class Image:
 @dataclass(frozen=True)
 class Grid:
     table: pd.DataFrame
+    widest_cell: int | None = None  # longer text is cut short
 
     def cells(self, escape: Callable[[str], str] = str) -> tuple[list[str], list[list[str]]]:
-        rows = self.table.astype(object).to_numpy().tolist()
-        return [escape(str(name)) for name in self.table.columns], [[escape(_cell(v)) for v in row] for row in rows]
+        """The header, and the rows."""
+        rows = []
+        for values in self.table.astype(object).to_numpy().tolist():
+            rows.append([escape(shortened(_cell(value), self.widest_cell)) for value in values])
+        return [escape(str(name)) for name in self.table.columns], rows
 
     def laid_out(self, escape: Callable[[str], str], style: str) -> str:
         header, rows = self.cells(escape)
@@ -55,15 +60,14 @@ class Grid:
 Block = Heading | Text | Items | Code | Image | Grid
 
 
+def shortened(text: str, most: int | None) -> str:
+    return text if most is None or len(text) <= most else text[: most - 1] + "…"
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return show(value)
     return "–" if value is None or value is pd.NA else str(value)
-
-
-def printable(text: str) -> str:
-    """Control characters would act on a terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def _escape(text: str) -> str:

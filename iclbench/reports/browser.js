@@ -5,10 +5,15 @@
   const trials = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   const form = document.getElementById("filters");
   const isClean = (i) => trials.position[i] === null && !trials.control[i];
+  function position(i) {
+    if (trials.position[i] === null) return trials.control[i] ? "control" : "clean";
+    const isFixed = trials.tasksWithFixedExamples.includes(trials.task[i]); // a user's examples count from 1
+    return isFixed ? `example ${trials.position[i] + 1}` : String(trials.position[i]);
+  }
   const labels = {
     model: trials.model,
     task: trials.task,
-    position: trials.position.map((position, i) => (trials.control[i] ? "control" : String(position ?? "clean"))),
+    position: trials.position.map((_, i) => position(i)),
     intervention: trials.intervention.map((mask) => mask ?? "none"),
   };
   for (const [name, values] of Object.entries(labels)) {
@@ -38,7 +43,7 @@
 
   function row(i) {
     const facts = [trials.model[i], trials.task[i], trials.query_id[i], `${trials.shots[i]} shots`];
-    facts.push(`position ${labels.position[i]}`, trials.warned[i] && "warned", trials.intervention[i]);
+    facts.push(labels.position[i].replace(/^\d/, "position $&"), trials.warned[i] && "warned", trials.intervention[i]);
     const title = element("p", "strong", `${facts.filter(Boolean).join(" · ")} · right answer ${trials.answer[i]}`);
     const pair = element("div", "pair", side(trials.clean[i]), side(isClean(i) ? null : i));
     return element("section", "", title, pair);

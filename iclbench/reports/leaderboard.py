@@ -14,7 +14,7 @@ from .scorecard import headlines, verdict_of
 def _names(runs: Sequence[Run]) -> list[str]:
     names = [run.folder.resolve().name for run in runs]
     names = names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
-    return [name + " (incomplete)" * (not run.results.complete) for name, run in zip(names, runs, strict=True)]
+    return [name if run.results.complete else f"{name} (incomplete)" for name, run in zip(names, runs, strict=True)]
 
 
 def costs(runs: Sequence[Run]) -> pd.DataFrame:
@@ -25,8 +25,9 @@ def costs(runs: Sequence[Run]) -> pd.DataFrame:
         if len(table):
             trials = run.trials
             sweeps = [sweep_of(run, trials, *subject) for subject in zip(table.model, table.task, strict=True)]
-            rank = [own.correct[own.condition == "corrupted"].astype(float).mean() for own in sweeps]
-            parts.append(table.assign(mode=run.results.settings["mode"], run=name, rank=rank))
+            rank = [sweep.correct[sweep.condition == "corrupted"].astype(float).mean() for sweep in sweeps]
+            modes = ["choice" if sweep.logprobs.notna().any() else "generate" for sweep in sweeps]
+            parts.append(table.assign(mode=modes, run=name, rank=rank))
     if not parts:
         return pd.DataFrame()
     return pd.concat(parts).sort_values(["task", "rank"], ascending=[True, False]).drop(columns="rank")

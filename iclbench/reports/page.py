@@ -3,16 +3,16 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pandas as pd
 
-from ..runs.results import Measurement, Results, Section
+from ..runs.results import Measurement, Results, Section, Subject
 from ..runs.run import Run
 from ..runs.tally import tally
 from .blocks import Block, Code, Grid, Heading, Image, Items, Text
 from .gate import gate_blocks, limit_blocks
 from .scorecard import LEGEND, headlines, scorecards
+from .tables import titled_tables
 
 
 def slug(text: str) -> str:
@@ -36,54 +36,68 @@ def report(run: Run) -> list[Block]:
         blocks.append(Items(results.errors))
     if results.gate or results.limits:
         blocks.append(Heading(2, "Release gate"))
-        blocks += gate_blocks(results.gate, flips=3) if results.gate else []
-        blocks += limit_blocks(results.limits) if results.limits else []
+    if results.gate:
+        blocks += gate_blocks(results.gate, flips=3)
+    if results.limits:
+        blocks += limit_blocks(results.limits)
+    blocks += _findings(results, [section for section in results.sections if section.summary])
     for model in dict.fromkeys(claim.model for claim in results.claims):
-        blocks.append(Heading(2, model))
-        costs = headlines([found for found in results.measurements if found.model == model])
-        blocks += [Grid(costs.drop(columns="model"))] if len(costs) else []
-        blocks += [*map(Grid, scorecards([claim for claim in results.claims if claim.model == model])), Text(LEGEND)]
-    for finding in dict.fromkeys(section.finding for section in results.sections):
-        sections = [section for section in results.sections if section.finding == finding]
-        blocks.append(Heading(2, finding.replace("_", " ").capitalize()))
-        blocks += [Text(" ".join(part.split())) for part in sections[0].explanation.split("\n\n") if part]
-        for section in sections:
-            blocks += _section(results, section)
+        blocks += _scorecard(results, model)
+    blocks += _findings(results, [section for section in results.sections if not section.summary])
     return [*blocks, *_provenance(run)]
 
 
-def _section(results: Results, section: Section) -> Iterator[Block]:
-    def own(items: Sequence[Any]) -> list[Any]:
-        return [i for i in items if (i.finding, i.model, i.task) == (section.finding, section.model, section.task)]
+def _scorecard(results: Results, model: str) -> Iterator[Block]:
+    yield Heading(2, model)
+    costs = headlines([measured for measured in results.measurements if measured.model == model])
+    if len(costs):
+        yield Grid(costs.drop(columns="model"))
+    for table in scorecards([claim for claim in results.claims if claim.model == model]):
+        yield Grid(table)
+    yield Text(LEGEND)
 
-    several = len({other.model for other in results.sections}) > 1
-    yield Heading(3, f"{section.task}, {section.model}" if several else section.task)
-    verdicts = [f"{claim.statement} {claim.verdict.capitalize()}. {claim.reason}" for claim in own(results.claims)]
-    if verdicts or section.notes:
-        yield Items(verdicts + section.notes)
+
+def _findings(results: Results, sections: Sequence[Section]) -> Iterator[Block]:
+    for finding in dict.fromkeys(section.finding for section in sections):
+        of_finding = [section for section in sections if section.finding == finding]
+        yield Heading(2, finding.replace("_", " ").capitalize())
+        for paragraph in filter(None, of_finding[0].explanation.split("\n\n")):
+            yield Text(" ".join(paragraph.split()))
+        for section in of_finding:
+            yield from _section(results, section)
+
+
+def _section(results: Results, section: Section) -> Iterator[Block]:
+    several_models = len({other.model for other in results.sections}) > 1
+    yield Heading(3, f"{section.task}, {section.model}" if several_models else section.task)
+    claims = [claim for claim in results.claims if _same_subject(claim, section)]
+    verdicts = [f"{claim.statement} {claim.verdict.capitalize()}. {claim.reason}" for claim in claims]
+    if items := section.summary + verdicts + section.cautions + section.notes:
+        yield Items(items)
     for figure in section.figures:
         yield Image(figure_path(results, section, figure.table), figure.title)
-    if measurements := own(results.measurements):
+    measurements = [measured for measured in results.measurements if _same_subject(measured, section)]
+    if measurements and not section.summary:  # a summary and its tables say the same in plainer words
         yield Grid(_measurements(measurements))
-    for table in section.tables:
-        if table.title:
-            yield from (
-                Text(table.title, strong=True),
-                Grid(pd.DataFrame(table.rows, columns=table.columns, dtype=object)),
-            )
+    yield from titled_tables(section)
+
+
+def _same_subject(first: Subject, second: Subject) -> bool:
+    return (first.finding, first.model, first.task) == (second.finding, second.model, second.task)
 
 
 def _measurements(measurements: Sequence[Measurement]) -> pd.DataFrame:
-    rows = [
-        {
-            "measure": found.metric.replace("_", " "),
-            "where": ", ".join(f"{key} {value}" for key, value in found.params.items()),
-            "estimate [95%]": str(found.estimate),
-            "n": found.n or "",
-            "paper": "" if found.paper is None else f"{found.paper:g}",
-        }
-        for found in measurements
-    ]
+    rows = []
+    for measured in measurements:
+        rows.append(
+            {
+                "measure": measured.metric.replace("_", " "),
+                "where": ", ".join(f"{key} {value}" for key, value in measured.params.items()),
+                "estimate [95%]": str(measured.estimate),
+                "n": measured.n or "",
+                "paper": "" if measured.paper is None else f"{measured.paper:g}",
+            }
+        )
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
 
@@ -95,7 +109,10 @@ def _provenance(run: Run) -> Iterator[Block]:
         yield Code(facts["command"])
     if facts.get("models"):
         yield Grid(pd.DataFrame([{"model": name, **about} for name, about in facts["models"].items()], dtype=object))
-    lines = [f"Preset {settings['preset']}, mode {settings['mode']}, seed {settings['seed']}."]
+    used = {mode for by_task in facts.get("modes", {}).values() for mode in by_task.values()}
+    mode = settings["mode"] or " and ".join(sorted(used)) or "not yet chosen"
+    lines = [f"Preset {settings['preset']}, mode {mode}, seed {settings['seed']}."]
+    lines += [f"Reused {count:,} earlier answers of {name}." for name, count in facts.get("reused", {}).items()]
     if "versions" in facts:
         lines.append(f"Run on {facts['date'][:10]}: {facts['hardware']}.")
         lines.append(", ".join(f"{name} {number}" for name, number in facts["versions"].items()) + ".")

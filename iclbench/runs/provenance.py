@@ -35,9 +35,9 @@ def command(settings: Settings, extra: list[str]) -> str:
     wanted, base = settings.model_dump(), preset(settings.preset)
     for name, option in _OPTIONS.items():
         words += [f"--icl-{option}={item}" for item in wanted.pop(name)]
-    own = {name: wanted[name] for name in _OWN_OPTION if wanted[name] != getattr(base, name)}
-    implied = base.updated(**own).model_dump()
-    words += [f"--icl-{name.replace('_', '-')}={_typed(value)}" for name, value in own.items()]
+    with_option = {name: wanted[name] for name in _OWN_OPTION if wanted[name] != getattr(base, name)}
+    implied = base.updated(tasks=settings.tasks, **with_option).model_dump()
+    words += [f"--icl-{name.replace('_', '-')}={_typed(value)}" for name, value in with_option.items()]
     words += [f"--icl-set={name}={_typed(value)}" for name, value in wanted.items() if value != implied[name]]
     return shlex.join(words + extra)
 

@@ -2,11 +2,15 @@
 
 from typing import Any, Literal
 
-from ..stats.verdicts import Verdict, label
 from .gate_results import Comparison, Limit
 from .stored import Interval, Stored
 
 FORMAT = 2
+Verdict = Literal["reproduced", "not reproduced", "inconclusive", "not applicable"]
+
+
+def label(metric: str, params: dict[str, Any]) -> str:
+    return f"{metric}[{', '.join(f'{key}={value}' for key, value in params.items())}]" if params else metric
 
 
 class Subject(Stored):
@@ -15,7 +19,7 @@ class Subject(Stored):
     task: str
 
 
-class Measurement(Interval, Subject):
+class Metric(Interval):
     metric: str
     params: dict[str, Any] = {}
     paper: float | None = None
@@ -27,11 +31,15 @@ class Measurement(Interval, Subject):
         return label(self.metric, self.params)
 
 
+class Measurement(Metric, Subject):
+    """A metric of one finding, model and task."""
+
+
 class Evidence(Measurement):
     requirement: str
 
 
-class Claim(Interval, Subject):
+class ClaimResult(Interval, Subject):
     """Its own interval is that of its first part."""
 
     claim: str
@@ -47,6 +55,7 @@ class Table(Stored):
     title: str | None = None  # without one it is only data, for a figure or for export
     columns: list[str]
     rows: list[list[Any]]
+    intervals: list[str] = []  # each of these columns, X, has its interval in the columns `X low` and `X high`
 
 
 class Figure(Stored):
@@ -66,7 +75,9 @@ class Figure(Stored):
 
 class Section(Subject):
     explanation: str = ""
+    summary: list[str] = []  # with a summary, the section comes before the papers' claims
     notes: list[str] = []
+    cautions: list[str] = []  # notes that the terminal shows too
     tables: list[Table] = []
     figures: list[Figure] = []
 
@@ -78,7 +89,7 @@ class Results(Stored):
     settings: dict[str, Any]
     provenance: dict[str, Any] = {}
     measurements: list[Measurement] = []
-    claims: list[Claim] = []
+    claims: list[ClaimResult] = []
     sections: list[Section] = []
     gate: list[Comparison] = []
     limits: list[Limit] = []

@@ -1,6 +1,7 @@
 """A stored run, read back."""
 
 import gzip
+import hashlib
 import json
 import zlib
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from ..errors import IclError, first_line
 from ..trials.record import Record, frame
 from ..trials.settings import Settings
 from .migration import upgraded_trial
-from .results import FORMAT, Claim, Measurement, Results
+from .results import FORMAT, ClaimResult, Measurement, Results
 
 RESULTS, TRIALS = "results.json", "trials.jsonl.gz"
 
@@ -30,6 +31,13 @@ class Run:
         return Settings().updated(**self.results.settings)
 
     @property
+    def passed(self) -> bool:
+        """Whether the run is complete, and passed its gate and limits if it had any."""
+        outcomes = [comparison.outcome for comparison in self.results.gate]
+        outcomes += [limit.outcome for limit in self.results.limits]
+        return self.results.complete and all(outcome == "pass" for outcome in outcomes)
+
+    @property
     def trials(self) -> pd.DataFrame:
         return frame(self.records)
 
@@ -39,7 +47,7 @@ class Run:
 
     @property
     def claims(self) -> pd.DataFrame:
-        return _frame(self.results.claims, Claim).drop(columns="parts")
+        return _frame(self.results.claims, ClaimResult).drop(columns="parts")
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -48,8 +56,8 @@ class Run:
         for section in self.results.sections:
             for table in section.tables:
                 rows = [[section.model, section.task, *row] for row in table.rows]
-                own = pd.DataFrame(rows, columns=["model", "task", *table.columns])
-                parts.setdefault(f"{section.finding}-{table.name}", []).append(own)
+                named = pd.DataFrame(rows, columns=["model", "task", *table.columns])
+                parts.setdefault(f"{section.finding}-{table.name}", []).append(named)
         joined = {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
         return {"claims": self.claims, "measurements": self.measurements, **joined}
 
@@ -84,8 +92,8 @@ def load_run(folder: str | Path) -> Run:
     folder = folder.parent if folder.name == RESULTS else folder
     results = read_results(folder)
     try:
-        with gzip.open(folder / TRIALS) as lines:
-            records = [_record(line, results.format) for line in lines if line.strip()]
+        lines = gzip.decompress((folder / TRIALS).read_bytes())
+        records = [_record(line, results.format) for line in lines.split(b"\n") if line.strip()]
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
         raise IclError(
             f"{folder / TRIALS} is missing or damaged: {first_line(error)}. Restore it, or run again."
@@ -94,4 +102,11 @@ def load_run(folder: str | Path) -> Run:
         raise IclError(
             f"{folder / TRIALS} has {len(records)} of the run's {results.provenance['trials']} trials. Restore it."
         )
+    if results.complete and results.format > 1 and digest(lines) != results.provenance.get("trials_sha256"):
+        raise IclError(f"{folder / TRIALS} was altered after the run. Restore it, or run again.")
     return Run(folder, results, records)
+
+
+def digest(trials: bytes) -> str:
+    """Of the uncompressed lines."""
+    return hashlib.sha256(trials).hexdigest()

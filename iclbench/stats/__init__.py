@@ -1,1 +1,1 @@
-"""Intervals, and the verdicts that follow from them."""
+"""Estimates and their intervals."""

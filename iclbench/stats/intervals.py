@@ -1,5 +1,6 @@
 """95% intervals for clustered data. `n` always counts clusters."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import isfinite, sqrt
@@ -121,11 +122,19 @@ def bootstrap(statistic: Callable[..., float], *sizes: int) -> Estimate:
 
     `statistic` takes the indices of the clusters to use, one array for each independent sample in `sizes`.
     """
-    random, n = np.random.default_rng(0), sum(sizes)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values = np.array([statistic(*(random.integers(s, size=s) for s in sizes)) for _ in range(RESAMPLES)])
-        value = statistic(*map(np.arange, sizes))
-    if min(sizes) < 2 or not np.isfinite(values).all():
+    from scipy import stats  # slow to import, and most runs don't need it
+
+    samples, n = [np.arange(size) for size in sizes], sum(sizes)
+    with np.errstate(divide="ignore", invalid="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", stats.DegenerateDataWarning)
+        value = statistic(*samples)
+        if min(sizes) < 2:
+            return Estimate(value, n=n)
+        options = {"n_resamples": RESAMPLES, "batch": 1, "vectorized": False, "rng": np.random.default_rng(0)}
+        result = stats.bootstrap(
+            samples, lambda *rows: statistic(*(r.astype(int) for r in rows)), method="percentile", **options
+        )
+    if not np.isfinite(result.bootstrap_distribution).all():
         return Estimate(value, n=n)
-    low, high = np.quantile(values, [0.025, 0.975])
+    low, high = result.confidence_interval
     return Estimate(value, min(low, value), max(high, value), n)

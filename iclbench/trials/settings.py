@@ -8,9 +8,7 @@ from ..errors import IclError
 from ..models.requests import Mode
 from .episode import check_majority
 
-BEHAVIOUR = ("reliance", "degradation", "adoption", "position_bias")
-MECHANISM = ("layer_separation", "heads", "ablation", "synergy", "patching")
-FINDINGS = (*BEHAVIOUR, *MECHANISM, "entropy", "repair")
+BUILT_IN_TASKS = ("operator", "operator-interleaved", "fake-word")
 
 
 class Settings(BaseModel):
@@ -19,20 +17,20 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     preset: str = "quick"
-    models: tuple[str, ...] = ("HuggingFaceTB/SmolLM2-360M-Instruct",)
-    tasks: tuple[str, ...] = ("operator", "operator-interleaved", "fake-word")
+    models: tuple[str, ...] = Field(default=("HuggingFaceTB/SmolLM2-360M-Instruct",), min_length=1, repr=False)
+    tasks: tuple[str, ...] = Field(default=BUILT_IN_TASKS, min_length=1)
     examples: str | None = None
     prompt: str | None = None  # a file of chat messages
     input: tuple[str, ...] = ()  # columns of a data file
     output: str | None = None
-    findings: tuple[str, ...] = (*BEHAVIOUR, *MECHANISM)
+    findings: tuple[str, ...] | None = None  # by default, those that list the preset
     seed: NonNegativeInt = 0
     margin: float = Field(default=0.03, gt=0, lt=1)
 
     mode: Mode | None = None  # by default, the best for each task and model
     scorer: str | None = None
     layout: Literal["compact", "paper", "turns"] = "compact"
-    max_tokens: PositiveInt = 256
+    max_tokens: int = Field(default=256, ge=1, le=1_000_000)
     reasoning: bool = True
     thinking: bool = False
     judge: str | None = Field(default=None, repr=False)  # a spec may hold a credential
@@ -47,16 +45,16 @@ class Settings(BaseModel):
 
     mechanism_tasks: PositiveInt | None = 1
     readout: Literal["answer", "rule-name"] = "answer"
-    probe_prompts: int = Field(default=48, ge=32)
-    head_queries: int = Field(default=18, ge=4)
+    probe_prompts: int = Field(default=48, ge=32, le=100_000)
+    head_queries: int = Field(default=18, ge=4, le=100_000)
     held_out_queries: int = Field(default=8, ge=2)
     head_counts: tuple[PositiveInt, ...] = (5,)
     verdict_heads: PositiveInt = 5
-    random_masks: int = Field(default=19, ge=19)  # with fewer, beating them all is no 5% test
+    random_masks: int = Field(default=19, ge=19, le=1000)  # with fewer, beating them all is no 5% test
     mask_fill: Literal["zero", "mean"] = "zero"
     facts: NonNegativeInt | None = 4
     fact_file: str | None = None
-    remedies: tuple[Literal["warning", "masks", "audit", "gains"], ...] = ("warning", "masks", "audit", "gains")
+    remedies: tuple[str, ...] | None = None  # by default all
     repair_steps: int = Field(default=24, ge=1, le=100_000)
     repair_closeness: float = Field(default=5.0, ge=0)
     repair_queries: int = Field(default=60, ge=2)
@@ -76,13 +74,6 @@ class Settings(BaseModel):
     def _pairs(cls, value: Any) -> Any:
         return dict(pair.rpartition(":")[::2] for pair in value.split(",") if pair) if isinstance(value, str) else value
 
-    @field_validator("findings")
-    @classmethod
-    def _known(cls, findings: tuple[str, ...]) -> tuple[str, ...]:
-        if unknown := set(findings) - set(FINDINGS):
-            raise IclError(f"Unknown finding {min(unknown)!r}. Choose from: {', '.join(FINDINGS)}.")
-        return findings
-
     @field_validator("shots")
     @classmethod
     def _majority(cls, shots: tuple[int, ...]) -> tuple[int, ...]:
@@ -96,12 +87,14 @@ class Settings(BaseModel):
         return self.shots if self.more_shots_on is None or task in self.more_shots_on else self.shots[:1]
 
     def updated(self, **changes: Any) -> "Settings":
-        # A size that the user gives holds for every task and condition.
+        # A size that the user gives holds for every task and condition, and a task that is named gets every finding.
         implied: dict[str, Any] = {}
         if "queries" in changes:
             implied |= {"task_queries": {}, "side_queries": 0 if self.side_queries == 0 else None}
         if "shots" in changes:
             implied["more_shots_on"] = None
+        if tuple(changes.get("tasks", BUILT_IN_TASKS)) != BUILT_IN_TASKS:
+            implied["mechanism_tasks"] = None
         try:
             settings = Settings.model_validate({**self.model_dump(), **implied, **changes})
         except ValidationError as error:
@@ -118,7 +111,6 @@ class Settings(BaseModel):
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {},
     "gate": {
-        "findings": BEHAVIOUR,
         "sampling": "episodes",
         "queries": 1800,
         "task_queries": {},
@@ -126,7 +118,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "side_queries": 0,
     },
     "paper": {
-        "findings": (*BEHAVIOUR, *MECHANISM, "entropy"),
         "mode": "generate",
         "layout": "paper",
         "max_tokens": 1024,

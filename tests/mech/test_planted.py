@@ -5,20 +5,21 @@ from random import Random
 
 import numpy as np
 import pytest
-from commands import ROOT, run, verdicts
+from commands import ROOT, verdicts
 from planted import COPIER, VOTER
 
+import iclbench
 from iclbench import IclError, against_clean, load_run
-from iclbench.benchmarks import test_ablation as ablation
-from iclbench.benchmarks import test_synergy as synergy
+from iclbench.benchmarks.test_ablation import BENCHMARK as ABLATION
+from iclbench.benchmarks.test_synergy import BENCHMARK as SYNERGY
+from iclbench.findings.benchmark import installed_benchmarks
+from iclbench.findings.evaluate import Evaluation
 from iclbench.mech import Masks, ablate, head_scores, logit_lens, train_probes
 from iclbench.mech.ablation import matched_by_layer
 from iclbench.mech.consistency import jaccard, layer_null
 from iclbench.mech.heads import KINDS, HeadScores
 from iclbench.mech.patching import patch_heads
 from iclbench.models.requests import Head
-from iclbench.runs.claims import Measured
-from iclbench.runs.results import Subject
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -53,34 +54,17 @@ def test_heads_that_do_not_matter_are_never_reproduced(study, monkeypatch):
         monkeypatch.setattr(
             HeadScores, "top", lambda self, kind, count, position=None, head=head: [head, Head(*COPIER)][:count]
         )
-        for module, claims in (
-            (ablation, ["vulnerability_mask", "susceptibility_mask", "evens_positions"]),
-            (synergy, ["calms_late_layers"]),
-        ):
-            measured = Measured(Subject(finding="", model="", task=""), module.measure, study)
-
-            def judge(_, *parts, paper, measured=measured):
-                assert measured.claim("", "", parts, paper).verdict in ("not reproduced", "inconclusive")
-
-            for name in claims:
-                getattr(module, f"test_{name}")(judge)
+        for benchmark in (ABLATION, SYNERGY):
+            evaluation = Evaluation(benchmark, study)
+            for claim in benchmark.claims:
+                assert evaluation.judge(claim).verdict in ("not reproduced", "inconclusive")
 
 
 def test_every_finding_runs_and_reports_the_planted_head(planted, here):
-    sizes = (
-        "held_out_queries=30",
-        "head_counts=1,2",
-        "verdict_heads=1",
-        "repair_queries=20",
-        "repair_steps=12",
-        "facts=1",
-    )
-    words = (
-        f"--icl-model={planted}",
-        f"--icl-task={ROOT}/tests/planted.py:Letters",
-        *(f"--icl-set={s}" for s in sizes),
-    )
-    run(*words, "-k", "not patching or entropy or repair", "--icl-max-tokens=4", "--icl-out=out")
+    sizes = {"held_out_queries": 30, "head_counts": [1, 2], "verdict_heads": 1, "repair_queries": 20, "repair_steps": 3}
+    everything = [benchmark.name for benchmark in installed_benchmarks()]
+    task = f"{ROOT}/tests/planted.py:Letters"
+    iclbench.run(planted, task, out="out", findings=everything, facts=1, max_tokens=2, figures=False, **sizes)
     found = verdicts(load_run("out"))
     assert found["ablation.vulnerability_mask"] == found["ablation.evens_positions"] == "reproduced"
     assert found["layer_separation.encoded_before_decided"] == "not applicable"  # token counts give the rule away
@@ -90,9 +74,9 @@ def test_every_finding_runs_and_reports_the_planted_head(planted, here):
 
 
 def test_ablation_and_synergy_share_their_passes(study):
-    ablation.measure(study)
+    ABLATION.collect(study)
     computed = study.model.counts["computed"]
-    synergy.measure(study)
+    SYNERGY.collect(study)
     assert study.model.counts["computed"] == computed
 
 

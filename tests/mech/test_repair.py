@@ -7,17 +7,19 @@ from commands import ROOT
 from planted import COPIER, Letters
 
 from iclbench import IclError, load_model, load_study
+from iclbench.benchmarks.test_repair import BENCHMARK as REPAIR
 from iclbench.cli.main import main
 from iclbench.mech import export_checkpoint, learn_gains
-from iclbench.mech.remedies import Remedies
 from iclbench.mech.repair import as_mask, held_out, perplexity_change, training_episodes
 
 
 def test_gains_turn_the_copier_down_and_the_control_does_not(study):
-    study = replace(study, settings=study.settings.updated(remedies=["gains"], repair_closeness=0, repair_steps=120))
-    remedies = {remedy.name: remedy for remedy in Remedies(study).all()}
-    assert remedies["learned gains"].outcome.hits.mean() == 1
-    assert remedies["learned gains"].control.hits.mean() == remedies["nothing"].outcome.hits.mean() == 0.75
+    study = replace(
+        study, settings=study.settings.updated(remedies=["gains"], repair_closeness=0, repair_steps=120, side_queries=0)
+    )
+    tried = REPAIR.collect(study).tried
+    assert tried["learned gains"].answered.hits.mean() == 1
+    assert tried[tried["learned gains"].control].answered.hits.mean() == tried["nothing"].answered.hits.mean() == 0.75
     assert learn_gains(study).gains[COPIER[0]][COPIER[1]] < 0.7
 
 

@@ -3,7 +3,7 @@ import json
 import xml.etree.ElementTree as xml
 
 import pytest
-from commands import OPERATOR, ROOT, command, run, verdicts
+from commands import OPERATOR, ROOT, command, pytest_here, run, verdicts
 
 from iclbench import load_run
 
@@ -49,7 +49,7 @@ def test_strict_fails_a_claim_that_is_not_reproduced(here):
 
 
 def test_the_run_folder(stored):
-    folder = stored("last")
+    folder = stored("last", figures=True)
     results = json.loads((folder / "results.json").read_text(), parse_constant=pytest.fail)
     assert (results["format"], results["complete"]) == (2, True)
     assert {"finding", "model", "task", "metric", "params", "value", "low", "high", "n"} <= set(
@@ -70,7 +70,7 @@ def test_the_stored_command_repeats_the_run(stored, here):
 
 def test_figures_reach_pytest_benchmark_and_junit_but_cached_time_does_not(here):
     words = ("--icl-model=scripted:last", *OPERATOR, "-k", "degradation", "--junitxml=junit.xml", "-W", "error")
-    output = command("pytest", ROOT / "benchmarks", *words, "--benchmark-json=cold.json", "-p", "no:cacheprovider")
+    output = pytest_here(ROOT / "benchmarks", *words, "--benchmark-json=cold.json", "-p", "no:cacheprovider")
     [timed] = json.loads((here / "cold.json").read_text())["benchmarks"]
     assert timed["stats"]["rounds"] == 1
     assert timed["extra_info"]["clean_accuracy[shots=4]"]["value"] == 1
@@ -82,20 +82,21 @@ def test_figures_reach_pytest_benchmark_and_junit_but_cached_time_does_not(here)
 
 
 def test_internals_on_another_backend_name_the_spec_to_use(here):
-    run("--icl-model=scripted:last", *OPERATOR, "-m", "not icl_behaviour", "--icl-out=out")
+    run("--icl-model=scripted:last", *OPERATOR, "-m", "icl_mechanism", "--icl-out=out")
     claims = load_run("out").claims
+    assert "instruction_flips" in set(claims.claim)
     assert set(claims.finding) == {"layer_separation", "heads", "ablation", "synergy", "patching"}
     assert claims.reason.str.contains("--icl-model=hf:last").all()
 
 
 def test_missing_answers_that_could_change_a_verdict_make_it_inconclusive(stored):
-    claims = load_run(stored("last,mute=0.3", "--icl-mode=generate")).claims.set_index("claim")
+    claims = load_run(stored("last,mute=0.3", mode="generate")).claims.set_index("claim")
     assert claims.verdict["lowers_accuracy"] == "inconclusive"
     assert "no readable answer" in claims.reason["lowers_accuracy"]
 
 
 def test_the_judge_reads_every_condition(stored):
-    folder = stored("last", "--icl-mode=generate", "--icl-judge=scripted:judge")
+    folder = stored("last", mode="generate", judge="scripted:judge")
     trials = load_run(folder).trials
     assert trials.judged.notna().all()
     assert set(trials.judged) == {True, False}

@@ -4,7 +4,7 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from commands import OPERATOR, ROOT, command, run
+from commands import OPERATOR, ROOT, command, pytest_here, run
 
 from iclbench import load_run
 
@@ -34,7 +34,8 @@ def test_the_users_configuration_hides_nothing_and_loses_no_limit(here):
     Path("conftest.py").write_text("raise SystemExit")
     Path("tasks.py").write_text("raise SystemExit")
     Path("out").mkdir()
-    output = run("--icl-out", "out", "--icl-queries", "30", "-k", "adoption", code=1, PYTEST_ADDOPTS="--collect-only")
+    words = ("--icl-out", "out", "--icl-queries", "30", "-k", "adoption")
+    output = command("iclbench", "run", *words, code=1, PYTEST_ADDOPTS="--collect-only")
     assert "max_degradation = 0.1" in output
     assert "warning" not in output.lower()
     assert list(load_run("out").claims.task) == ["task"]
@@ -55,14 +56,13 @@ def test_each_model_runs_once_however_tests_are_ordered(here):
     Path("conftest.py").write_text("def pytest_collection_modifyitems(items): items.sort(key=lambda i: i.name)")
     test = "def test_{0}(icl_study): assert len(icl_study.sweep({0}))\n"
     Path("test_mine.py").write_text("".join(map(test.format, (4, 5, 6))))
-    command("pytest", "--icl-model=scripted:last,log=log", "--icl-model=scripted:majority,log=log", *OPERATOR)
+    pytest_here("--icl-model=scripted:last,log=log", "--icl-model=scripted:majority,log=log", *OPERATOR)
     events = [(line.split()[0], "release" in line) for line in Path("log").read_text().splitlines()]
     assert [event for event, _ in groupby(events)][:3] == [("last", False), ("last", True), ("majority", False)]
 
 
 def test_the_example_benchmark_runs_in_another_project(here):
-    command(
-        "pytest",
+    pytest_here(
         ROOT / "examples/own_benchmark",
         "--icl-model=scripted:last",
         "--icl-task=operator",
@@ -113,4 +113,4 @@ def test_one_broken_model_costs_the_others_nothing(here):
     partial = load_run("out")
     assert not partial.results.complete
     assert set(partial.claims.model) == {"scripted:last"}
-    assert "is incomplete" in command("iclbench", "compare", "out", "out", code=2)
+    assert "is incomplete" in run("--icl-compare=out", "--icl-model=scripted:last", code=4)

@@ -41,9 +41,9 @@ def test_the_leaderboard_and_its_exports(stored, capsys):
 
 
 def test_rendering_again_gives_the_same_report(stored, here):
-    shutil.copytree(stored("last"), "copy", ignore=shutil.ignore_patterns("report.*", "figures"))
+    shutil.copytree(stored("last", figures=True), "copy", ignore=shutil.ignore_patterns("report.*", "figures"))
     assert main(["report", "copy"]) == 0
-    assert (here / "copy/report.md").read_text() == (stored("last") / "report.md").read_text()
+    assert (here / "copy/report.md").read_text() == (stored("last", figures=True) / "report.md").read_text()
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_the_trial_browser_with_100000_trials_and_markup(stored, browser, tmp_pa
     some = [record for record in run.records if record.shots == 4 and not record.warned][:100]
     changes = [{"model": f"model {n % 2}", "rollout": n, "reply": MARKUP, "logprobs": None} for n in range(1000)]
     run = replace(run, records=[record.model_copy(update=change) for change in changes for record in some])
-    (tmp_path / "page.html").write_text(html([Text(MARKUP)], tmp_path, run.records))
+    (tmp_path / "page.html").write_text(html([Text(MARKUP)], run))
     browser.get((tmp_path / "page.html").as_uri())
 
     def find(selector):

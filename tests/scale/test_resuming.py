@@ -27,6 +27,7 @@ def stop_soon(words, how, delay=0.0):
 @pytest.mark.parametrize("remote", [False, True])
 def test_a_killed_run_resumes_in_its_folder_and_repeats_at_most_a_batch(here, remote):
     words = (f"--icl-model=scripted:last,log=log,pause=0.05,remote={remote}", *OPERATOR, "-k", "degradation")
+    words += ("--icl-resume",)
     random, kills = Random(0), 3
     for _ in range(kills):
         stop_soon(words, signal.SIGKILL, random.uniform(0, 0.1))

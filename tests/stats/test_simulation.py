@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import binomtest
 
+from iclbench.findings.criterion import above, decide
 from iclbench.stats.intervals import difference, proportion, relative
 from iclbench.stats.position import excess_variance, permutation_p
-from iclbench.stats.verdicts import above, decide
 
 RUNS = 1000
 

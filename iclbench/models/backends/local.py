@@ -32,6 +32,11 @@ class LocalBackend(Backend):
             return self.options.chat
         return mode == "generate" and bool(self.encoder.tokenizer.chat_template)
 
+    def as_sent(self, request: Score | Generate) -> str:
+        if isinstance(request, Generate):
+            return self.encoder.render_for_reply(request)
+        return self.encoder.render(request.prompt)
+
     def check(self, requests: Sequence[Request]) -> None:
         by_fields = {request.fields: request for request in requests if isinstance(request, Generate)}
         for generate in by_fields.values():

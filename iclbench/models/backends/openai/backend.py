@@ -13,7 +13,7 @@ from ...requests import Generate, Mode, Prompt, Request, Score
 from ...spec import Spec
 from .connection import Connection, ServerError
 from .echo import EchoScorer
-from .generation import Generator
+from .generation import Generator, as_json
 from .llama_cpp import LlamaCppScorer
 from .options import OpenAIOptions
 from .parallel import answer_all
@@ -85,6 +85,20 @@ class OpenAI(Backend):
 
         # In order of their text, so that the server's prefix cache can help.
         return answer_all(answer, sorted(requests, key=lambda request: request.prompt.text), self._concurrency)
+
+    def as_sent(self, request: Score | Generate) -> str:
+        prompt = request.prompt
+        if isinstance(request, Generate):
+            body = self.generator.body(request)
+            for name in body.keys() & (self.options.extra_body or {}):  # any value in a spec may be a credential
+                body[name] = "…"
+        else:
+            body = (
+                {"messages": as_json(prompt.messages), "prefill": prompt.prefill}
+                if prompt.chat
+                else {"prompt": prompt.text}
+            )
+        return json.dumps(body, indent=2, ensure_ascii=False)
 
     def bill(self, request: Request) -> Bill:
         if isinstance(request, Score):

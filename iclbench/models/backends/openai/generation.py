@@ -25,7 +25,7 @@ class Generator:
         prompt = request.prompt
         if prompt.chat and prompt.prefill:
             raise IclError(f"{self.connection.spec} can't be given the start of its reply. Use --icl-mode choice.")
-        body = self._body(request)
+        body = self.body(request)
         try:
             completion = complete(self.connection, "/chat/completions" if prompt.chat else "/completions", body)
         except ServerError as error:
@@ -46,7 +46,7 @@ class Generator:
                 text, cut_off = text.partition(stop)[0], False
         return Generation(self.connection.without_secrets(text, prompt.text), cut_off)
 
-    def _body(self, request: Generate) -> dict[str, Any]:
+    def body(self, request: Generate) -> dict[str, Any]:
         """Our fields, then those of the user's request body, then the spec's. The later ones win."""
         body: dict[str, Any] = {"temperature": 0, self._limit_field(request): request.max_tokens}
         if request.prompt.chat:
