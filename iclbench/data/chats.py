@@ -39,8 +39,7 @@ def text_of(content: Any) -> str | None:
 
 
 def conversation_key(record: dict[str, Any]) -> str | None:
-    for key in ("messages", "conversations"):
-        turns = record.get(key)
+    for key, turns in record.items():
         if isinstance(turns, list) and turns and all(isinstance(turn, dict) and _role(turn) for turn in turns):
             return key
     return None
@@ -54,8 +53,11 @@ def as_columns(record: dict[str, Any], key: str) -> dict[str, Any]:
             raise UnusableConversation("with a turn that isn't text")
         roles.append(_role(turn))
         texts.append(text)
+    if roles[-1] == USER:  # the answer may be in another column
+        roles.append(ASSISTANT)
+        texts.append("")
     if roles[-2:] != [USER, ASSISTANT]:
-        raise UnusableConversation("not ending with a user's turn and the assistant's answer")
+        raise UnusableConversation("with no user's turn before the answer")
 
     system, earlier = [], []
     for role, text in zip(roles[:-2], texts[:-2], strict=True):

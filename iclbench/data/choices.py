@@ -153,8 +153,6 @@ def lettered(options: Texts) -> str:
 
 def options_in_inputs(inputs: Sequence[str], answers: Sequence[str]) -> list[Texts] | None:
     """Where each input lists its own options and the answers are their letters: each row's possible answers."""
-    if not all(LETTER.fullmatch(answer) for answer in set(answers)):
-        return None
     spelling = re.sub("[A-Z]", "{}", answers[0])
     offered = []
     for text in inputs:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..errors import IclError
 from . import chats, promptfoo
 from .choices import Choices, OptionColumns, find_option_columns, read_choices
-from .grid import NUMBER
+from .grid import NUMBER, OPTION_LETTER
 from .table import Table, listed, shortened
 
 INPUTS = ("input", "text", "question", "prompt", "sentence", "query", "utterance")
@@ -19,9 +19,20 @@ OUTPUTS = (
 ROW_NUMBER = re.compile(r"id|idx|index|#|unnamed:? \d+")
 ID_IF_DISTINCT = re.compile(r"(.*[ _.-])?(id|idx|ind|uid|uuid|guid)|(pair|q|row|doc|item|ticket)id")
 # These only order the suggestion in a refusal. They never decide a reading.
-LIKELY_OUTPUTS = ("gold_label", "answers.text", "label", "answer", "output", "response", "value.choices")
+LIKELY_OUTPUTS = (
+    "gold_label",
+    "answers.text",
+    "label",
+    "answer",
+    "correct_answer",
+    "output",
+    "response",
+    "value.choices",
+)
 LIKELY_INPUTS = (*INPUTS, "instruction", "context", "passage", "premise", "hypothesis", "stem")
-UNLIKELY_INPUT = re.compile(r".*(parse|_at|id|title|concept|ctx_[ab]|url|file_upload|explanation|rationale|solution)")
+UNLIKELY_INPUT = re.compile(
+    r"__.*|.*(parse|_at|id|title|concept|ctx_[ab]|url|file_upload|explanation|rationale|solution)"
+)
 
 
 @dataclass(frozen=True)
@@ -151,12 +162,15 @@ def _refusal(table: Table, wanted: Wanted, options: OptionColumns | None) -> Icl
         to_paste.append(f"--icl-output={shlex.quote(output)}")
         lines += ["Say which to use, for example:", "  " + " ".join(to_paste)]
         lines.append("A task file takes them as `input` and `output`. Several outputs there are read as rules.")
+    if not table.has_header:
+        lines.append("Or add a header row. For multiple choice, it could be: question,A,B,C,D,answer")
     return table.refusal("\n".join(lines))
 
 
 def _suggestion(table: Table, wanted: Wanted, options: OptionColumns | None) -> tuple[list[str], str | None]:
     named = [table.column(name) for name in (*wanted.inputs, *wanted.query_fields)]
-    names = [name for name in content_columns(table) if name not in named]
+    names = content_columns(table) if len(content_columns(table)) > 1 else list(table.rows)
+    names = [name for name in names if name not in named]
     if wanted.outputs:
         output: str | None = table.column(wanted.outputs[0])
     else:
@@ -164,6 +178,8 @@ def _suggestion(table: Table, wanted: Wanted, options: OptionColumns | None) -> 
     if options and output and output not in options.names and read_choices(table, options, output):
         names = [name for name in names if name not in options.names]
     names = [name for name in names if name != output and name not in table.lists]
+    if not table.has_header and output and table.rows[output].str.fullmatch(OPTION_LETTER.pattern).all():
+        return named or names, output  # they may be options, so none is left out
     texts = []
     for name in names:
         cells = table.rows[name].head(200)
@@ -179,6 +195,7 @@ def _likely_output(table: Table, names: list[str]) -> str | None:
             if name == usual or name.endswith(f".{usual}"):
                 return name
     classes = [name for name in names if name not in table.lists and _are_classes(table, name)]
+    classes = [name for name in classes if (table.rows[name] != "").mean() > 0.9]
     words = [name for name in classes if not table.rows[name].str.fullmatch(NUMBER.pattern).all()]
     return (words or classes or names)[-1] if names else None
 

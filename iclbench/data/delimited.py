@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import IclError
-from .grid import HEAD, LONGEST_TITLE, extent, filled, first_table_row, has_known_names, table_from_grid
+from .grid import HEAD, LONGEST_TITLE, could_be_names, extent, filled, first_table_row, has_known_names, table_from_grid
 from .limits import MOST_BYTES, MOST_COLUMNS, check_row_marks, check_shape
 from .table import Table, read_text
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
-USUAL_SEPARATOR = {".csv": ",", ".tsv": "\t"}
 FITTING_SHARE = 0.8  # of the rows under an unfamiliar header must be as wide as it is
 QUOTED_CELL = r' *+"(?:[^"]++|"")*+" *+'
 
@@ -33,7 +32,8 @@ class Fit(NamedTuple):
     has_known_header: bool
     explained: int  # minus the number of rows that it leaves unexplained
     share: float  # of the rows below the header, those that are as wide
-    is_usual: bool  # for the file's extension
+    is_tab: bool  # prose has none
+    is_usual: bool  # commas in a .csv file
 
 
 def read_delimited(path: Path, known: Collection[str]) -> Table:
@@ -78,8 +78,8 @@ def _separator(path: Path, text: str, known: Collection[str]) -> str:
     head = "".join(islice(io.StringIO(text[: 4 << 20]), 10 * HEAD))
     fits: dict[str, Fit] = {}
     for separator, quoted in [*((separator, True) for separator in SEPARATORS), ("\t", False)]:
-        rows = [record.cells for record in islice(_records(head, separator, quoted), HEAD)]
-        fit = _fit(rows, known, USUAL_SEPARATOR.get(path.suffix.lower()) == separator)
+        records = list(islice(_records(head, separator, quoted), HEAD))
+        fit = _fit(path, records, known, separator)
         if fit:
             fits[separator] = max(fit, fits.get(separator, fit))
     if not text.strip():
@@ -98,7 +98,8 @@ def _separator(path: Path, text: str, known: Collection[str]) -> str:
     return best[0]
 
 
-def _fit(rows: list[list[str]], known: Collection[str], is_usual: bool) -> Fit | None:
+def _fit(path: Path, records: list[Record], known: Collection[str], separator: str) -> Fit | None:
+    rows = [record.cells for record in records]
     top = first_table_row(rows, known)
     if top is None:
         return None
@@ -109,7 +110,11 @@ def _fit(rows: list[list[str]], known: Collection[str], is_usual: bool) -> Fit |
     has_known_header = has_known_names(rows[top], known)
     if not has_known_header and (share < FITTING_SHARE or above > min(LONGEST_TITLE, len(below))):
         return None
-    return Fit(has_known_header, fitting - len(below) - above, share, is_usual)
+    is_csv = path.suffix.lower() == ".csv"
+    is_prose = separator in ",;" and all(f"{separator} " in record.text for record in records if len(record.cells) > 1)
+    if is_prose and not is_csv and not could_be_names(rows[top]):
+        return None
+    return Fit(has_known_header, fitting - len(below) - above, share, separator == "\t", is_csv and separator == ",")
 
 
 def _well_formed_row(separator: str) -> re.Pattern[str]:

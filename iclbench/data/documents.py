@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ..errors import IclError, first_line
+from .benchmark_files import plain_records
 from .chats import is_message
 from .limits import MOST_YAML_BYTES, check_bytes, check_file, check_row_marks
 from .records import table_from_records
@@ -75,7 +76,7 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _table_from_document(path: Path, document: Any, source: str) -> Table:
-    """The rows are a list, a list under some key, lists as columns, or a mapping from input to output."""
+    """The rows are a list, a list under some key, lists as columns, objects by key, or inputs with outputs."""
     if not isinstance(document, dict):
         return table_from_records(path, enumerate(document if isinstance(document, list) else [document], 1), source)
 
@@ -89,10 +90,12 @@ def _table_from_document(path: Path, document: Any, source: str) -> Table:
         raise IclError(f"{path} holds several tables: {listed(tables)}. Save the one to test as a file of its own.")
 
     if tables:
-        records, used = lists[tables[0]], tables
+        records, used = list(plain_records(lists[tables[0]])), tables
     elif len(lists) > 1 and len({len(cells) for cells in lists.values()}) == 1:
         records = [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
         used = list(lists)
+    elif len(document) > 1 and _are_alike(list(document.values())):
+        records, used = _keyed_records(document), list(document)
     elif len(document) > 3 and not any(isinstance(value, list | dict) for value in document.values()):
         records, used = [{"input": key, "output": value} for key, value in document.items()], list(document)
     else:
@@ -101,3 +104,15 @@ def _table_from_document(path: Path, document: Any, source: str) -> Table:
     if unused := sorted(set(document) - set(used)):
         table.note(f"keys not used: {listed(unused)}.")
     return table
+
+
+def _are_alike(values: list[Any]) -> bool:
+    return all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values)
+
+
+def _keyed_records(document: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    """Rows by their ids, or as pandas writes by default: columns, each with its cells by row number."""
+    inner_keys = list(next(iter(document.values())))
+    if not all(key.isdigit() for key in inner_keys):
+        return [{"id": key} | record for key, record in document.items()]
+    return [{name: cells[number] for name, cells in document.items()} for number in inner_keys]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..errors import IclError
 from . import promptfoo
-from .choices import Choices, OptionColumns, lettered, options_in_inputs
+from .choices import LETTER, Choices, OptionColumns, lettered, options_in_inputs
 from .columns import Columns, Wanted, choose_columns
 from .table import Table, header, listed
 from .tables import read_table
@@ -95,8 +95,10 @@ class Examples:
 
     def offer_listed_options(self, classes: int) -> None:
         """If inputs list their own options, offer those, unless a prompt with so many classes offers them anyway."""
+        labels = tuple(sorted(self.answers.unique()))
+        if not all(map(LETTER.fullmatch, labels)):
+            return
         offered = options_in_inputs(self.inputs.tolist(), self.answers.tolist())
-        labels = tuple(sorted(set(self.answers)))
         if offered and (len(labels) > classes or set(offered) != {labels}):
             self.table.rows = self.table.rows.assign(**{OFFERED: pd.Series(offered, index=self.table.rows.index)})
 
@@ -152,7 +154,7 @@ def examples_from(table: Table, wanted: Wanted) -> Examples:
         options = _take_options(table, columns.options, columns.choices, output, columns.fields)
     elif output in table.lists:
         _take_alternatives(table, output)
-    elif promptfoo.EXPECTED.fullmatch(output):
+    elif promptfoo.holds_assertions(table, output):
         promptfoo.take_answers(table, output, wanted.scorer)
 
     shown = [name for name in table.rows if name in (*columns.inputs, *columns.fields)]

@@ -14,6 +14,7 @@ from .table import Table, header, listed
 HEAD = 200  # rows that decide the separator and the header
 LONGEST_TITLE = 20  # rows above the header
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
+OPTION_LETTER = re.compile("[A-J]")
 NAME = re.compile(r"[^\W\d]+([ -][^\W\d]+){0,2}")  # up to three words
 
 Row = Sequence[str]
@@ -79,7 +80,7 @@ def first_table_row(grid: Sequence[Row], known: Collection[str]) -> int | None:
             return index
     if _may_be_title(grid, wide):
         above_classes = any(_has_classes(_column(grid[wide[2] :], index)) for index in range(len(grid[wide[1]])))
-        if above_classes or not _could_be_names(grid[wide[0]]):
+        if above_classes or not could_be_names(grid[wide[0]]):
             return wide[1]
     return wide[0] if wide else None
 
@@ -101,10 +102,10 @@ def _may_be_title(grid: Sequence[Row], wide: list[int]) -> bool:
     """Whether the first wide row stands alone, above an empty row and then what could be a header."""
     if len(wide) < 3 or wide[2] != wide[1] + 1 or filled(grid[wide[1] - 1]):
         return False
-    return _could_be_names(grid[wide[1]]) and not any(_is_data(grid[index], grid[wide[2] :]) for index in wide[:2])
+    return could_be_names(grid[wide[1]]) and not any(_is_data(grid[index], grid[wide[2] :]) for index in wide[:2])
 
 
-def _could_be_names(row: Row) -> bool:
+def could_be_names(row: Row) -> bool:
     return all(NAME.fullmatch(cell.strip()) for cell in row if cell.strip())
 
 
@@ -128,14 +129,15 @@ def _is_header(row: Row, below: Sequence[Row], known: Collection[str]) -> bool:
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row holds one of the classes of the rows below it, or a number above numbers."""
+    """Whether a row holds one of the classes of the rows below it, a number above numbers, or a letter above letters."""
     cells = [cell.strip() for cell in row]
     if cells == [str(index) for index in range(len(cells))]:  # pandas' names for unnamed columns
         return False
     for index, cell in enumerate(cells):
         values = _column(below, index)
-        if values and all(NUMBER.fullmatch(text) for text in [cell, *values]):
-            return True
+        for kind in (NUMBER, OPTION_LETTER):
+            if values and all(kind.fullmatch(text) for text in [cell, *values]):
+                return True
     return _recurs(row, below, times=1)
 
 

@@ -104,11 +104,11 @@ class Labels(TableTask):
             )
         self.shown = min(classes, total)
         note = (
-            f"{len(table.rows):,} rows in {total} classes: {listed(sorted(set(examples.answers)))}. A prompt shows "
+            f"{len(table.rows):,} rows in {total} classes: {listed(sorted(examples.answers.unique()))}. A prompt shows "
             f"{self.shown} classes, with as many examples each as there are shots."
         )
         if hide:
-            examples.replace_answers(invented_words(sorted(set(examples.answers))))
+            examples.replace_answers(invented_words(sorted(examples.answers.unique())))
             note += " Labels are hidden behind invented words."
         super().__init__(examples, note)
         self.members: dict[str, list[int]] = {}

@@ -46,6 +46,11 @@ def is_setting(column: str) -> bool:
     return column.startswith(("__description", "__metadata", "__metric", "__threshold"))
 
 
+def holds_assertions(table: Table, column: str) -> bool:
+    are_checks = table.rows[column].head(200).str.match("(equals|i?contains|llm-rubric):")
+    return bool(EXPECTED.fullmatch(column) or are_checks.mean() > 0.5)
+
+
 def take_answers(table: Table, column: str, scorer: str | None) -> None:
     """Replace each assertion by the answer that it expects."""
     answers, is_other_check = [], []

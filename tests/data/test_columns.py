@@ -42,6 +42,15 @@ MULTIPLE_CHOICE = {
     ),
     "listed.csv": csv({"question": question(n), "choices": options(n), "answer": n % 4} for n in N),
     "by-text.jsonl": lines({"question": question(n), "options": options(n), "answer": options(n)[n % 4]} for n in N),
+    "big-bench.json": json.dumps(
+        {
+            "name": "keys",
+            "examples": [
+                {"input": question(n), "target_scores": {text: int(text[-1] == str(n % 4)) for text in options(n)}}
+                for n in N
+            ],
+        }
+    ),
     "arc.jsonl": lines(
         {
             "id": f"M_{n}",
@@ -208,6 +217,13 @@ def test_a_list_of_answers_means_alternatives():
         assert all(int(demo.wrong[4:]) - int(demo.answer[4:]) not in (0, 1) for demo in episode.demos)
     assert task.open_answers
 
+    paragraphs = []
+    for row in rows:
+        answers = [{"text": text, "answer_start": 1} for text in row["answers"]["text"]]
+        paragraphs.append({"context": row["context"], "qas": [{"question": row["question"], "answers": answers}]})
+    original = {"version": "1.1", "data": [{"title": "Keys", "paragraphs": paragraphs}]}
+    assert ids(task_as_advised(json.dumps(original), "squad.json")[0]) == ids(task)
+
 
 def test_a_row_with_several_labels_is_never_told_that_one_of_them_is_wrong():
     task = task_from(lines({"text": f"t{n}", "labels": [n % 4, (n + 1) % 4]} for n in N), "a.jsonl")
@@ -246,7 +262,11 @@ def test_promptfoo_tests():
     table = csv({"land": f"land {n}", "__expected": cell, "__description": "d"} for n, cell in enumerate(cells))
     tests = [{"vars": {"land": f"land {n}"}, "assert": [{"type": t, "value": v}]} for n, (t, v) in enumerate(checks)]
     config = yaml.safe_dump({"providers": [{"id": "echo"}], "tests": tests})
-    for name, text in {"tests.csv": table, "config.yaml": config}.items():
+    for name, text in {
+        "tests.csv": table,
+        "renamed.csv": table.replace("__expected", "expected"),
+        "config.yaml": config,
+    }.items():
         task = task_from(text, name)
         assert list(task.answers) == [f"town {n}" for n in range(8)]
         assert "2 rows whose assertions are not" in " ".join(task.notes)
@@ -299,4 +319,6 @@ def test_a_fine_tuning_file_is_a_table_of_last_exchanges():
     assert ids(task) == ids(task_from(csv({"text": f"Mail {n}", "label": MOODS[n % 2]} for n in N)))
     assert prompt_text(task).startswith("Name the mood.\n")
     assert "(row 21)" in " ".join(task.notes)
+    evals = [{"input": conversation(n)["messages"][:2], "ideal": MOODS[n % 2]} for n in N]
+    assert ids(task_from(lines(evals), "a.jsonl")) == ids(task)
     assert task_from(lines(conversation(n, f"Be {n}") for n in N), "a.jsonl").queries[2] == "System: Be 2\nUser: Mail 2"

@@ -33,8 +33,12 @@ pytestmark = pytest.mark.usefixtures("here")
         ("a.json", TABLE.to_json(orient="records", indent=1)),
         ("a.jsonl", TABLE.to_json(orient="records", lines=True)),
         ("a.parquet", TABLE.to_parquet()),
+        ("a.json", TABLE.to_json()),
+        ("a.json", TABLE.to_json(orient="index")),
+        ("a.yaml", "".join(f"- text: '{text}'\n  label: {label}\n" for text, label in ROWS)),
+        ("a.txt", "".join(f"{label}\t{text}\n" for text, label in ROWS)),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_files_as_people_save_them_give_the_same_trials(name, text):
     assert ids(task_from(text, name)) == ids(task_from(CSV))

@@ -85,8 +85,9 @@ def test_a_letter_with_commas_on_each_line_is_one_cell():
     assert rows_of(task_from(pd.DataFrame(rows, columns=["text", "label"]).to_csv(index=False))) == rows
 
 
-def test_text_without_a_separator_is_not_split_at_stray_commas():
-    text = "".join(f"LOC:city Where is shop {n}{' , and why' * (n % 2 == 0)} ?\n" for n in range(30))
+@pytest.mark.parametrize("every", [1, 2])
+def test_text_without_a_separator_is_not_split_at_stray_commas(every):
+    text = "".join(f"LOC:city Where is shop {n}{' , and why' * (n % every == 0)} ?\n" for n in range(30))
     with pytest.raises(IclError, match="no comma, tab, semicolon or bar"):
         task_from(text, "trec.txt")
 
