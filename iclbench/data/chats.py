@@ -71,6 +71,9 @@ def as_columns(record: dict[str, Any], key: str) -> dict[str, Any]:
 
 def take_out_shared_turns(table: Table) -> None:
     """What all conversations begin with is a prompt, not data. Where they differ, it stays as a column."""
+    is_unanswered = table.rows[ASSISTANT] == ""
+    if not is_unanswered.all():
+        table.set_aside(is_unanswered, "with no answer")
     for name in (SYSTEM, EARLIER):
         if name in table.rows and table.rows[name].nunique() == 1:
             text = table.rows.pop(name).iloc[0]

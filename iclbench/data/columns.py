@@ -157,7 +157,9 @@ def _refusal(table: Table, wanted: Wanted, options: OptionColumns | None) -> Icl
         lines.append(f"  and {len(names) - 30} more")
 
     inputs, output = _suggestion(table, wanted, options)
-    if inputs and output and "".join([*inputs, output]).isprintable():
+    if any("," in name for name in inputs):
+        lines.append("Name the columns in a task file, as `input` and `output`.")
+    elif inputs and output and "".join([*inputs, output]).isprintable():
         to_paste = [f"--icl-input={shlex.quote(','.join(inputs))}"] if wanted.needs_input else []
         to_paste.append(f"--icl-output={shlex.quote(output)}")
         lines += ["Say which to use, for example:", "  " + " ".join(to_paste)]

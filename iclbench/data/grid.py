@@ -129,7 +129,7 @@ def _is_header(row: Row, below: Sequence[Row], known: Collection[str]) -> bool:
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row holds one of the classes of the rows below it, a number above numbers, or a letter above letters."""
+    """Whether a row is like those below: it has one of their classes, or a number or letter where they do."""
     cells = [cell.strip() for cell in row]
     if cells == [str(index) for index in range(len(cells))]:  # pandas' names for unnamed columns
         return False

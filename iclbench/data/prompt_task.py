@@ -36,6 +36,8 @@ class PromptTask(SameExamples):
             spellings: dict[str, str] = {}
             answers = [spellings.setdefault(fold(answer), answer) for answer in answers]
             data.unify_labels(answers)
+            if not data.are_questions:
+                data.offer_listed_options(classes=data.answers.nunique())
         data.drop_repeats(are_labels=labelled)
         data.require(2, "a test")
         check_answers_differ(data)
@@ -119,7 +121,8 @@ def _test_rows(prompt: PromptFile, path: Path, file: TaskFile, scorer: str | Non
     names = list(prompt.placeholders)
     wanted = Wanted(outputs=file.output, query_fields=names, needs_input=False, scorer=scorer)
     table = read_table(path, wanted.names, file.sheet)
-    as_read = table.rows[content_columns(table)]
+    telling = {*content_columns(table), *map(header, names)}
+    as_read = table.rows[[name for name in table.rows if name in telling]]
     if table.is_chat:
         _fill_from_user_turns(table, prompt)
     for name, index in prompt.placeholders.items():

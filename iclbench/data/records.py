@@ -1,6 +1,7 @@
 """Nested records as a table: a field of an object is a column with a dotted name, and a list is a tuple of texts."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -33,7 +34,7 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
             raise IclError(f'{path}, row {number}: expected an object, such as {{"input": "…", "output": "…"}}.')
         if chats.is_message(record):
             raise IclError(
-                f"{path} holds the messages of a prompt, not a table. Give it as --icl-prompt={path}, "
+                f"{path} holds a prompt's messages, not a table. Give it as --icl-prompt={shlex.quote(str(path))}, "
                 "and the rows to test it on as --icl-task."
             )
         try:
@@ -75,7 +76,7 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
             _settle_lists(table, name, column)
     table.rows = pd.DataFrame(columns, index=numbers, dtype=object)
     table.objects = {name: pd.Series(values, dtype=object) for name, values in objects.items()}
-    if is_chat:
+    if is_chat and numbers:
         chats.take_out_shared_turns(table)
     return table
 

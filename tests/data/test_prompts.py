@@ -151,6 +151,12 @@ def test_a_prompt_of_multiple_choice_questions(query, ending):
     assert (sent(task, shots=3)[-1], task.draw(0, 3, 0).candidates) == (ending, ("A", "B", "C"))
 
 
+def test_a_prompt_offers_the_options_that_a_row_lists_itself():
+    rows = [{"text": f"Pick {n}: (A) x (B) y (C) z", "answer": "AB"[n % 2]} for n in range(6)]
+    task = prompt_task(messages(examples=[("a", "A"), ("b", "B"), ("c", "A")]), rows)
+    assert task.draw(0, 3, 0).candidates == ("A", "B", "C")
+
+
 def changed(place, **values):
     turns = messages(FORMS[1])
     turns[place] |= values
