@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..errors import IclError, NotApplicable, first_line
 from .batching import split
 from .billing import Bill
+from .devices import is_out_of_memory
 from .encoding import Encoder
 from .fields import fields_beyond_greedy, with_users_token_limit
 from .redaction import scrub, shown_key
@@ -85,6 +86,10 @@ class Backend:
         """What a hosted API would charge for the request. None for a model that runs here."""
         return None
 
+    def version(self) -> object:
+        """Not None if the model can change within this process. Results then last only while this stays equal."""
+        return None
+
     def describe(self) -> dict[str, Any]:
         """Provenance. Raises if the model can't be found, and loads no weights."""
         return {"backend": self.spec.backend}
@@ -156,7 +161,7 @@ class Backend:
         try:
             results = self.compute([with_users_token_limit(request) for request in batch])
         except (MemoryError, RuntimeError) as error:
-            if not _out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             if len(batch) == 1:
                 raise IclError(
@@ -183,8 +188,3 @@ def _validated(spec: Spec, options_type: type[Options]) -> Options:
         known = ", ".join(options_type.model_fields)
         raise IclError(f"Unknown key {key!r} for {spec.name}. The {spec.backend} backend takes: {known}.")
     raise IclError(f"Bad value for {key} of {spec.name}. {scrub(problem['msg'], spec.secrets)}.")
-
-
-def _out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an exception type for this; the CPU and Apple allocators raise RuntimeError.
-    return isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error)

@@ -1,57 +1,108 @@
-"""Cuts requests into batches along shared prefixes, from their text alone."""
+"""Cuts requests into batches along shared prefixes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from math import inf
 from os.path import commonprefix
 from typing import TypeVar
 
-from .requests import Generate, Inspect, Request, Score, Sweep, Train
+from .requests import Generate, HeadMask, Inspect, Request, Score
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
-MASKED_COPIES = 6  # a batch may grow this much to let several masks share the layers below them
+NEW_PER_REPEATED = 6  # a batch holds at least this many tokens for each that the next one must compute again
+SAME_PROMPT_STRETCH = 2  # a batch may grow this much to keep the requests on one prompt together
 
 R = TypeVar("R", bound=Request)
 
 
-def new_tokens(request: Request, previous: str) -> float:
-    """About how many tokens a request adds to a batch whose last prompt was `previous`."""
-    text = request.prompt.text
-    fresh = len(text) - len(commonprefix([text, previous]))
-    match request:
-        case Generate():  # each row keeps its own keys and values
-            return len(text) / CHARS_PER_TOKEN + request.max_tokens
-        case Score():
-            fresh += sum(map(len, request.continuations))
-        case Inspect():
-            fresh += sum(len(v.text) - len(commonprefix([v.text, text])) for v in request.variants)
-        case Sweep() | Train():
-            return inf  # a batch by itself
-    return fresh / CHARS_PER_TOKEN
+def estimate_tokens(text: str) -> float:
+    return len(text) / CHARS_PER_TOKEN
 
 
-def split(requests: Sequence[R], budget: Callable[[Request], float], pieces: int = 1) -> Iterator[list[R]]:
-    """With `pieces`, batches shrink until there are about that many."""
-    ordered = sorted(requests, key=lambda request: (type(request).__name__, request.prompt.text))
-    for kind, group in groupby(ordered, type):
-        same = list(group)
-        limit = budget(same[0])
+@dataclass(frozen=True)
+class Costs:
+    """What a backend computes for a request, in tokens. The defaults suit one that is known only from outside."""
+
+    count_tokens: Callable[[str], float] = estimate_tokens
+    shares_prefixes: bool = True
+    kept_tokens: float = 0  # how long a prefix it keeps from one batch to the next, under each mask
+    layers: int | None = None  # if known, a mask costs only the layers from its first
+
+    def new_tokens(self, request: Request, shared: str) -> float:
+        """What a request adds to a batch that holds the start of its prompt, `shared`, already."""
+        text, count = request.prompt.text, self.count_tokens
+        if isinstance(request, Generate):  # each reply keeps its own keys and values
+            return count(text) + request.max_tokens
+        if isinstance(request, Score):
+            if not self.shares_prefixes:
+                return len(request.continuations) * count(text)
+            return count(text.removeprefix(shared)) + sum(map(count, request.continuations))
+        if isinstance(request, Inspect):
+            if not self.shares_prefixes:
+                return (1 + len(request.variants)) * count(text)
+            tokens = count(text.removeprefix(shared))
+            for variant in request.variants:
+                tokens += count(variant.text.removeprefix(commonprefix([variant.text, text])))
+            return tokens
+        return inf  # patching and training are a batch by themselves
+
+    def own_layers(self, mask: HeadMask | None) -> float:
+        """The share of the layers that a masked prompt can't take from the plain one."""
+        if mask is None or not self.layers or not self.shares_prefixes:
+            return 1.0
+        return 1 - mask.first_layer / self.layers
+
+    def repeated_tokens(self, request: Request, shared: str) -> float:
+        """What is computed again because a request opens a batch."""
+        if isinstance(request, Generate) or not self.shares_prefixes:
+            return 0
+        return max(0, self.count_tokens(shared) - self.kept_tokens)
+
+
+def split(
+    requests: Sequence[R], batch_tokens: Callable[[Request], float], pieces: int = 1, costs: Costs | None = None
+) -> Iterator[list[R]]:
+    """Batches of one type each. With `pieces`, they shrink until there are about that many."""
+    costs = costs or Costs()
+    for _, group in groupby(sorted(requests, key=_order), type):
+        same_type = list(group)
+        limit = batch_tokens(same_type[0])
         if pieces > 1:
-            texts = ["", *(request.prompt.text for request in same)]
-            limit = min(limit, sum(map(new_tokens, same, texts)) / pieces)
-        if kind is not Generate:
-            # Every batch recomputes the common prefix, so a long one needs long batches.
-            limit = max(limit, 6 * len(commonprefix([same[0].prompt.text, same[-1].prompt.text])) / CHARS_PER_TOKEN)
-            limit *= min(MASKED_COPIES, len({request.mask for request in same}))
-        batch: list[R] = []
-        previous: dict[object, str] = {}
-        size = 0.0
-        for request in same:
-            cost = new_tokens(request, previous.get(request.mask, ""))
-            if batch and (size + cost > limit or cost == inf):
+            total = sum(costs.new_tokens(request, shared) for request, shared in _with_shared_text(same_type))
+            limit = min(limit, total / pieces)
+        yield from _batches(same_type, limit, costs)
+
+
+def _order(request: Request) -> tuple[str, str, int]:
+    """Masks that start in nearby layers share the most, so they go together."""
+    return type(request).__name__, request.prompt.text, request.mask.first_layer if request.mask else 0
+
+
+def _with_shared_text(requests: list[R]) -> Iterator[tuple[R, str]]:
+    """Each request, and how its prompt starts like the last one under the same mask."""
+    last_text: dict[HeadMask | None, str] = {}
+    for request in requests:
+        text = request.prompt.text
+        yield request, commonprefix([text, last_text.get(request.mask, "")])
+        last_text[request.mask] = text
+
+
+def _batches(requests: list[R], limit: float, costs: Costs) -> Iterator[list[R]]:
+    masks = len({request.mask for request in requests})
+    batch: list[R] = []
+    size = 0.0
+    for request, shared in _with_shared_text(requests):
+        tokens = costs.new_tokens(request, shared)
+        # A prompt's first request pays for the plain layers beneath all its masks.
+        same_prompt = bool(batch) and request.prompt == batch[-1].prompt
+        cost = tokens * costs.own_layers(request.mask) if same_prompt else tokens
+        room = SAME_PROMPT_STRETCH * limit if same_prompt else limit
+        if batch and (size + cost > room or tokens == inf):
+            repeated = masks * costs.repeated_tokens(request, shared)
+            if size >= NEW_PER_REPEATED * repeated:
                 yield batch
-                batch, previous, size, cost = [], {}, 0.0, new_tokens(request, "")
-            batch.append(request)
-            previous[request.mask] = request.prompt.text
-            size += cost
-        yield batch
+                batch, size, cost = [], repeated, tokens
+        batch.append(request)
+        size += cost
+    yield batch

@@ -46,6 +46,26 @@ class Checkpoint:
         with self.explained():
             return AutoConfig.from_pretrained(self.name, **arguments)
 
+    @property
+    def stored_dtype(self) -> str:
+        """A model that also reads images may name its dtype only for its text part."""
+        return str(self.config.dtype or self.config.get_text_config().dtype or "float32").removeprefix("torch.")
+
+    @property
+    def model_class(self) -> Any:
+        from transformers import (
+            MODEL_FOR_CAUSAL_LM_MAPPING,
+            MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+            AutoModelForCausalLM,
+            AutoModelForImageTextToText,
+        )
+
+        kind = type(self.config)
+        only_with_images = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
+        if only_with_images and not self.config.is_encoder_decoder:
+            return AutoModelForImageTextToText
+        return AutoModelForCausalLM
+
     @cached_property
     def encoder(self) -> Encoder:
         config = self.config.get_text_config()
@@ -67,18 +87,24 @@ class Checkpoint:
             listed = GenerationConfig.from_pretrained(self.name, revision=self.arguments["revision"]).eos_token_id
         except (OSError, ValueError):
             listed = getattr(self.config.get_text_config(), "eos_token_id", None)
-        ids = [*(listed if isinstance(listed, list) else [listed]), self.encoder.tokenizer.eos_token_id]
-        return frozenset(token for token in ids if token is not None)
+        ids = listed if isinstance(listed, list) else [listed]
+        return frozenset(token for token in [*ids, self.encoder.tokenizer.eos_token_id] if token is not None)
 
     def files(self) -> list[Any]:
         """What identifies a folder's files. Unlike mtime, the change time can't be set back."""
-        found = sorted(path for path in Path(self.name).iterdir() if path.is_file()) if self.is_local else []
-        return [(str(p.resolve()), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p in found for s in [p.stat()]]
+        if not self.is_local:
+            return []
+        files = []
+        for path in sorted(Path(self.name).iterdir()):
+            if path.is_file():
+                status = path.stat()
+                files.append((str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return files
 
     def identity(self, backend: str, *libraries: str) -> list[Any]:
         """The checkpoint and all the code between it and a result."""
         here = Path(__file__).parent
-        own = [
+        names = [
             "chat.py",
             "encoding.py",
             "fields.py",
@@ -87,7 +113,7 @@ class Checkpoint:
             "backends/local.py",
             f"backends/{backend}.py",
         ]
-        sources = [*sorted(here.glob("engine/*.py")), *(here / name for name in own)]
+        sources = [*sorted(here.glob("engine/*.py")), *(here / name for name in names)]
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         versions = [version(name) for name in ("torch", "transformers", "tokenizers", *libraries)]
         return [self.files() or self.name, self.arguments, code, versions]

@@ -51,6 +51,9 @@ class Encoder:
         rows = self.tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False, verbose=False)
         return [opening + tuple(row) for row in rows["input_ids"]]
 
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
     def prompt(self, prompt: Prompt) -> Tokens:
         return self._prompt_tokens(self.render(prompt), prompt.chat)
 

@@ -32,13 +32,13 @@ class Gains(BaseModel):
 
     def fold_into(self, module: Any) -> None:
         """Scale each head's columns of its output projection, in place."""
-        from .engine.anatomy import Anatomy, matrix
+        from .engine.anatomy import Anatomy, is_plain_linear, matrix
 
         anatomy = Anatomy(module.requires_grad_(False))
         self.check(anatomy.shape)
         for layer in anatomy.shape.attention_layers:
-            weight = matrix(anatomy.layers[layer].projection)
-            if not weight.is_floating_point() or weight.element_size() < 2:
+            if not is_plain_linear(anatomy.layers[layer].projection):
                 raise IclError("Head gains can't be folded into quantised weights. Repair the original, then quantise.")
+            weight = matrix(anatomy.layers[layer].projection)
             factors = weight.float().new_tensor(self.gains[layer])
             weight.copy_(weight.float() * factors.repeat_interleave(weight.shape[1] // len(factors)))

@@ -24,6 +24,7 @@ class Model:
         self.executor: Callable[[Sequence[Request]], Iterable[dict[Request, Any]]] = backend.execute
         self.on_progress: Callable[[int, int], None] = lambda done, total: None
         self.counts: Counter[str] = Counter()  # requests computed, shared within this process, and read from the cache
+        self._version: object = None
         self._results: dict[Request, Any] = {}
         self._from_cache: set[Request] = set()
         self._reused: set[int] = set()  # hashes, so that `forget` can free the requests themselves
@@ -39,11 +40,14 @@ class Model:
     def run(self, requests: Iterable[Request]) -> list[Any]:
         """Results in order. Nothing is computed twice, and weights load only if something is missing."""
         requests = list(requests)
+        if (version := self.backend.version()) != self._version:
+            self._version = version
+            self.forget()
         distinct = list(dict.fromkeys(requests))
         missing = self._missing(distinct)
         for request in missing:
             self.backend.refuse_unsupported(request)
-        scope = self._cache_scope() if missing else None
+        scope = self._cache_scope() if missing and version is None else None
         if self.cache and scope:
             stored = self.cache.get(scope, missing)
             self._keep(stored)

@@ -91,17 +91,22 @@ class HeadMask:
     fill: tuple[tuple[float, ...], ...] = ()
     gains: tuple[float, ...] = ()
 
-    def __hash__(self) -> int:  # masks are looked up for every run, and gains name every head
+    def __hash__(self) -> int:  # masks are looked up for every sequence, and gains name every head
         return hash((self.heads[:10], self.gains[-10:]))
 
     @classmethod
     def of(cls, heads: Iterable[str | Head]) -> "HeadMask":
         return cls(tuple(sorted({Head.parse(head) for head in heads})))
 
+    @property
+    def first_layer(self) -> int:
+        return min(head.layer for head in self.heads)
+
     def __str__(self) -> str:
         if self.gains:
             return f"gains {crc32(repr(self.gains).encode()):08x}"
-        return f"{'mean' if self.fill else 'zero'} {' '.join(map(str, self.heads))}"
+        kind = "mean" if self.fill else "zero"
+        return " ".join([kind, *map(str, self.heads)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +158,7 @@ class Inspect:
     sensitivity  [variant, layer, head]    relative change of the head's output at the last prompt token
     means        [layer, head, width]      the head's mean output over the reference's tokens
 
+    Spans count characters of `prompt.text`.
     With `continuations`, the same pass also answers each prompt's `Score` request: `scores` [prompt, continuation].
     """
 
@@ -190,13 +196,13 @@ class Sweep:
 class Train:
     """Learn a gain for each head, so that every `Score` prefers its first continuation. Result: `gains` [layer, head].
 
-    Each step also takes one of the `neutral` texts, on which `closeness` × KL holds the model to what it was.
+    Each step also takes one of the `neutral` texts, on which `kl_weight` × KL holds the model to what it was.
     """
 
     steps: tuple[tuple[Score, ...], ...]
     neutral: tuple[str, ...]
     rate: float
-    closeness: float
+    kl_weight: float
     mask: None = None
 
     @property

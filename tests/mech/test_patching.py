@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,9 +61,9 @@ def test_patching_a_run_into_itself_changes_nothing(tiny):
     np.testing.assert_allclose(table.logit_diff, table.attrs["clean"], atol=1e-5)
 
 
-def test_a_small_memory_budget_gives_the_same_grid(llama, monkeypatch):
+def test_a_small_memory_budget_gives_the_same_grid(llama):
     small = load_model(llama)
-    monkeypatch.setattr(small.backend, "batch_tokens", lambda request: 20)
+    small.backend.engine.budget = replace(small.backend.budget, forest_tokens=20)
     grids = [patch_sweep(model, CLEAN, CORRUPTED, ANSWERS).logit_diff for model in (small, load_model(llama))]
     np.testing.assert_allclose(*grids, atol=1e-4)
 

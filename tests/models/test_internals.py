@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from iclbench import load_model
 from iclbench.models.engine.attribution import head_contributions, logit_direction, through_norm
 from iclbench.models.requests import Inspect, Prompt, Readout
 
@@ -63,7 +64,7 @@ def test_embedding_and_attributed_parts_sum_to_the_logit(tiny, seen):
         bias = plain.projection(layer).bias
         rest = rest + scale * (norm(mlp) if norm else mlp) + (0 if bias is None else bias)
     final = plain.activation(text, "final", 2)[-1:]
-    direction = logit_direction(anatomy, final, [token])[0]
+    direction = logit_direction(anatomy, final, token)[0]
     logit = plain.output(text).logits[0, -1, token]
     if cap := getattr(config, "final_logit_softcapping", None):
         logit = cap * torch.atanh(logit / cap)
@@ -72,8 +73,6 @@ def test_embedding_and_attributed_parts_sum_to_the_logit(tiny, seen):
 
 
 def test_each_head_is_attributed_its_own_columns(llama):
-    from iclbench import load_model
-
     anatomy = load_model(llama).backend.engine.anatomy
     heads, direction = torch.randn(1, 32), torch.randn(1, 32)
     alone = heads * torch.eye(4).repeat_interleave(8, 1)

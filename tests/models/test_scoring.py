@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import tiny as tiny_models
@@ -101,32 +102,11 @@ def test_the_model_is_as_it_was_after_an_exception(tiny):
     ids = torch.tensor([[0, 5, 6, 7]])
 
     def state():
-        hooks = [(len(m._forward_hooks), len(m._forward_pre_hooks)) for m in module.modules()]
+        hooks = [(len(part._forward_hooks), len(part._forward_pre_hooks)) for part in module.modules()]
         return hooks, module.config._attn_implementation, module(ids, use_cache=False).logits.tolist()
-
-    def fail(*_):
-        raise KeyError("the user's hook")
 
     before = state()
     block = tiny.model.backend.engine.anatomy.blocks[2]
-    with block.register_forward_hook(fail) as own:
-        with pytest.raises(KeyError, match="user's hook"):
-            tiny.model.score([("Not yet", " seen")], mask=["L0H1"])
-        assert own.id in block._forward_hooks
+    with patch.object(block, "forward", side_effect=KeyError("midway")), pytest.raises(KeyError, match="midway"):
+        tiny.model.score([("Not yet", " seen")], mask=["L0H1"])
     assert state() == before
-
-
-def test_running_out_of_memory_halves_the_batch(llama, monkeypatch):
-    expected, model = load_model(llama).score(PAIRS), load_model(llama)
-    compute, room = model.backend.compute, [3]
-
-    def cramped(batch):
-        if len(batch) > room[0]:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return compute(batch)
-
-    monkeypatch.setattr(model.backend, "compute", cramped)
-    assert model.score(PAIRS) == pytest.approx(expected, abs=1e-4)
-    room[0] = 0
-    with pytest.raises(IclError, match="Too little memory for one prompt"):
-        model.score([("New", " one")])

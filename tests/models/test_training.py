@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,8 +10,8 @@ CHOICE = Score(Prompt.of("1 ? 2 ="), (" 3\n", " 2\n"))
 NEUTRAL = "The river froze early that year."
 
 
-def learned(model, closeness):
-    [result] = model.run([Train(((CHOICE,),) * 6, (NEUTRAL,), 0.05, closeness)])
+def learned(model, kl_weight):
+    [result] = model.run([Train(((CHOICE,),) * 6, (NEUTRAL,), 0.05, kl_weight)])
     heads = model.backend.shape().heads
     return HeadMask(tuple(heads), gains=tuple(float(result["gains"][head.layer, head.index]) for head in heads))
 
@@ -19,10 +21,10 @@ def test_gains_raise_the_right_answer_and_equal_scaled_columns(tiny):
     before, after = tiny.model.run([CHOICE, Score(CHOICE.prompt, CHOICE.continuations, mask)])
     assert after[0] - after[1] > before[0] - before[1]
     columns = [tiny.plain.columns(head.layer, head.index) for head in mask.heads]
-    saved = [own.clone() for own in columns]
+    saved = [weights.clone() for weights in columns]
     with tiny.plain.without([(head.layer, head.index) for head in mask.heads]):
-        for own, values, gain in zip(columns, saved, mask.gains, strict=True):
-            own.copy_(values * gain)
+        for weights, values, gain in zip(columns, saved, mask.gains, strict=True):
+            weights.copy_(values * gain)
         assert after == pytest.approx([tiny.plain.score("1 ? 2 =", text) for text in CHOICE.continuations], abs=1e-4)
 
 
@@ -41,11 +43,13 @@ def test_an_inspection_under_a_mask_sees_the_masked_model(tiny):
         assert scores == pytest.approx([tiny.plain.score("1 ? 2 =", text) for text in options], abs=1e-4)
 
 
-def test_a_step_taken_in_parts_learns_the_same(llama, monkeypatch):
+def test_a_step_taken_in_parts_learns_the_same(llama):
     step = tuple(Score(Prompt.of(f"{n} ? 2 ="), (f" {n + 2}\n", " 0\n")) for n in range(5))
-    found = []
+    gains = []
     for tokens in (1, 10_000):
-        monkeypatch.setattr("iclbench.models.engine.training.GRAPH_TOKENS", tokens)
-        found += load_model(llama).run([Train((step,) * 3, (NEUTRAL,), 0.05, 0.0)])
-    assert found[0]["gains"] == pytest.approx(found[1]["gains"], abs=1e-3)
-    assert found[0]["gains"].std() > 0.01
+        model = load_model(llama)
+        model.backend.engine.budget = replace(model.backend.budget, gradient_tokens=tokens)
+        [result] = model.run([Train((step,) * 3, (NEUTRAL,), 0.05, 0.0)])
+        gains.append(result["gains"])
+    assert gains[0] == pytest.approx(gains[1], abs=1e-3)
+    assert gains[0].std() > 0.01

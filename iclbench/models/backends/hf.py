@@ -1,28 +1,30 @@
 """Hugging Face transformers, run by the prefix-sharing engine. The only backend that shows a model's internals."""
 
 import gc
-from collections.abc import Sequence
-from functools import cached_property, partial
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import psutil
+from pydantic import PositiveInt
 
-from ...errors import IclError, require
+from ...errors import IclError, first_line, require
 from ..backend import ALL_REQUESTS, Options, Shape, Supports
 from ..checkpoint import Checkpoint
-from ..encoding import Tokens
+from ..devices import free_bytes, is_out_of_memory, refuse_shared_gpu
 from ..gains import Gains
-from ..local_fields import Decoding
 from ..quiet import quiet_bars
-from ..requests import Generate, Generation, Inspect, Prompt, Request, Score, Sweep, Train
+from ..requests import Generate, Request
 from .local import LocalBackend
 
 if TYPE_CHECKING:
+    from ..engine.anatomy import Anatomy
+    from ..engine.budget import Budget
     from ..engine.engine import Engine
 
 GIB = 1 << 30
+_SPREADING = ("auto", "balanced", "balanced_low_0", "sequential")  # device maps that use every GPU
 
 
 class TransformersOptions(Options):
@@ -32,7 +34,7 @@ class TransformersOptions(Options):
     trust_remote_code: bool = False
     adapter: str | None = None
     gains: Path | None = None
-    memory_mb: int | None = None  # for the activations of one batch
+    memory_mb: PositiveInt | None = None  # for the activations of one batch
 
 
 class Transformers(LocalBackend):
@@ -49,7 +51,7 @@ class Transformers(LocalBackend):
 
         best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         wanted = self.options.device_map or best
-        if wanted in ("auto", "balanced", "balanced_low_0", "sequential"):
+        if wanted in _SPREADING:
             return wanted if best == "cuda" else best
         usable = ["cpu", best, *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
         if wanted not in usable:
@@ -61,10 +63,9 @@ class Transformers(LocalBackend):
         """The model's modules without any weights."""
         config = self.checkpoint.config
         import torch
-        from transformers import AutoModelForCausalLM
 
         with self.checkpoint.explained(), torch.device("meta"):
-            return AutoModelForCausalLM.from_config(
+            return self.checkpoint.model_class.from_config(
                 type(config).from_dict(config.to_dict()), trust_remote_code=self.options.trust_remote_code
             )
 
@@ -76,20 +77,24 @@ class Transformers(LocalBackend):
         fits = self._skeleton.num_parameters() * 4 < 0.6 * psutil.virtual_memory().total
         if self.options.dtype is None and self.device == "cpu" and fits:
             return "float32"
-        return str(self.checkpoint.config.dtype or "float32").removeprefix("torch.")
+        return self.checkpoint.stored_dtype
+
+    @property
+    def _value_bytes(self) -> int:
+        return 4 if self.dtype == "float32" else 2
 
     @property
     def weight_bytes(self) -> int:
-        return self._skeleton.num_parameters() * (4 if self.dtype == "float32" else 2)
+        return self._skeleton.num_parameters() * self._value_bytes
 
     @cached_property
-    def _shape(self) -> Shape:
+    def _anatomy(self) -> "Anatomy":
         from ..engine.anatomy import Anatomy
 
-        return Anatomy(self._skeleton).shape
+        return Anatomy(self._skeleton)
 
     def shape(self) -> Shape:
-        return self._shape
+        return self._anatomy.shape
 
     def describe(self) -> dict[str, Any]:
         described = super().describe()
@@ -99,9 +104,8 @@ class Transformers(LocalBackend):
         return {**described, "dtype": self.dtype, "device": self._device_name(), **size}
 
     def footprint(self) -> str:
-        most = max(self.memory(), self.memory(Generate(Prompt.of(""), 1)))
         weights = f"{self.weight_bytes / GIB:.1f} GiB of weights in {self.dtype} on {self.device}"
-        return f"about {weights}, and up to {most / GIB + 1:.0f} GiB more for a batch"
+        return f"about {weights}, and up to {self.budget.peak_bytes / GIB:.1f} GiB more for a batch"
 
     def _device_name(self) -> str:
         import torch
@@ -110,29 +114,48 @@ class Transformers(LocalBackend):
 
     @cached_property
     def _fingerprint(self) -> str:
-        adapter = self.options.adapter and Checkpoint(self.options.adapter)
-        extras = [adapter and (adapter.files(), adapter.name, adapter.commit("adapter_config.json")), self._gains]
-        return repr([self.checkpoint.identity("hf"), self.dtype, self._device_name(), extras])
+        identity = [self.checkpoint.identity("hf"), self.dtype, self._device_name(), self._gains]
+        if self.options.adapter:
+            adapter = Checkpoint(self.options.adapter)
+            identity += [adapter.files(), adapter.name, adapter.commit("adapter_config.json")]
+        return repr(identity)
 
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str | None:
         return self._fingerprint
 
-    def memory(self, request: Request | None = None) -> int:
-        """Bytes for the activations of one batch."""
-        if self.options.memory_mb:
-            return self.options.memory_mb << 20
-        return (64 << 20) * (1 if self.device == "cpu" else 16) * (16 if isinstance(request, Generate) else 1)
+    def version(self) -> object:
+        """What a hook does can change unseen, so under one no result is used twice."""
+        return object() if self._has_user_hooks() else None
+
+    def _has_user_hooks(self) -> bool:
+        if "engine" not in vars(self):
+            return False
+        from ..engine.hooks import has_user_hooks
+
+        return has_user_hooks(self.engine.module)
+
+    @property
+    def budget(self) -> "Budget":
+        """Before the weights load, from the memory that they will leave."""
+        if "engine" in vars(self):
+            return self.engine.budget
+        devices = self._devices()
+        return self._budget_for((sum(free_bytes(devices)) - self.weight_bytes) // len(devices))
+
+    def _budget_for(self, free: int) -> "Budget":
+        from ..engine.budget import Budget
+
+        return Budget.for_device(self._anatomy, self.device, free, self._value_bytes, self.options.memory_mb)
+
+    def _devices(self) -> list[str]:
+        import torch
+
+        if self.device in _SPREADING:
+            return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        return [self.device]
 
     def batch_tokens(self, request: Request) -> int:
-        config = self.checkpoint.config.get_text_config()
-        per_token = 3 * config.hidden_size * 4  # the residual stream, and one layer's keys and values
-        if isinstance(request, Generate):  # every layer's keys and values
-            heads = self.shape().heads_per_layer or 1
-            shared = (getattr(config, "num_key_value_heads", None) or heads) / heads
-            per_token = int(
-                2 * config.hidden_size * shared * self.shape().layers * (4 if self.dtype == "float32" else 2)
-            )
-        return max(64, self.memory(request) // per_token)
+        return self.budget.cache_tokens if isinstance(request, Generate) else self.budget.batch_tokens
 
     def check(self, requests: Sequence[Request]) -> None:
         for mask in {request.mask for request in requests if request.mask}:
@@ -140,12 +163,10 @@ class Transformers(LocalBackend):
         super().check(requests)
 
     def load_module(self, dtype: str | None = None) -> Any:
-        """The transformers model, with the spec's adapter and gains folded in."""
+        """The transformers model, with the spec's adapter and gains applied."""
         self._check_memory()
-        from transformers import AutoModelForCausalLM
-
         with quiet_bars(), self.checkpoint.explained():
-            module, report = AutoModelForCausalLM.from_pretrained(
+            module, report = self.checkpoint.model_class.from_pretrained(
                 self.checkpoint.name,
                 dtype=dtype or self.dtype,
                 device_map=self.device,
@@ -160,23 +181,17 @@ class Transformers(LocalBackend):
         if any(parameter.is_meta for parameter in module.parameters()):
             raise IclError(f"Too little GPU memory for {self.spec}: part of it was offloaded. Use more GPUs, or vllm:.")
         if self.options.adapter:
-            adapter = Checkpoint(self.options.adapter)
-            with adapter.explained():
-                module = require("peft", "peft").PeftModel.from_pretrained(module, adapter.name).merge_and_unload()
+            module = _with_adapter(module, Checkpoint(self.options.adapter))
         if self._gains:
             self._gains.fold_into(module)
         return module
 
     def _check_memory(self) -> None:
-        import torch
-
+        if self.device not in ("cpu", "mps"):
+            refuse_shared_gpu()
         if getattr(self.checkpoint.config, "quantization_config", None):
             return
-        if self.device in ("cpu", "mps"):
-            free = psutil.virtual_memory().available
-        else:
-            devices = [self.device] if self.device.startswith("cuda") else range(torch.cuda.device_count())
-            free = sum(torch.cuda.mem_get_info(device)[0] for device in devices)
+        free = sum(free_bytes(self._devices()))
         if self.weight_bytes > free:
             raise IclError(
                 f"Too little memory: {self.spec.name} needs {self.weight_bytes / GIB:.1f} GiB in {self.dtype}, and "
@@ -187,8 +202,21 @@ class Transformers(LocalBackend):
     def engine(self) -> "Engine":
         """Loads the weights."""
         from ..engine.engine import Engine
+        from ..engine.selfcheck import enable_shortcuts
 
-        return Engine(self.load_module())
+        try:
+            module = self.load_module()
+            devices = {parameter.device for parameter in module.parameters()}
+            engine = Engine(module, self._budget_for(min(free_bytes(devices))))
+            enable_shortcuts(engine)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise IclError(
+                f"Too little memory to load {self.spec} ({first_line(error)}). "
+                "Free some, or try dtype=bfloat16 or device_map=auto."
+            ) from None
+        return engine
 
     def release(self) -> None:
         if vars(self).pop("engine", None):
@@ -198,57 +226,33 @@ class Transformers(LocalBackend):
             if torch.cuda.is_available():
                 torch.cuda.empty_cache()
 
+    def execute(self, requests: Sequence[Request]) -> Iterator[dict[Request, Any]]:
+        from ..engine.execution import Execution
+
+        engine = self.engine
+        engine.one_at_a_time = self._has_user_hooks()
+        return Execution(self, engine, requests).results()
+
+    def within_memory(self, batch: Sequence[Request]) -> Iterator[dict[Request, Any]]:
+        return self.execute(batch)
+
     def compute(self, batch: Sequence[Request]) -> list[Any]:
-        import torch
+        answered: dict[Request, Any] = {}
+        for results in self.execute(batch):
+            answered.update(results)
+        return [answered[request] for request in batch]
 
-        with torch.no_grad():
-            return getattr(self, f"_{type(batch[0]).__name__.lower()}")(batch)
 
-    def _score(self, batch: Sequence[Score]) -> list[list[float]]:
-        from ..engine.scoring import log_probabilities
+def _with_adapter(module: Any, adapter: Checkpoint) -> Any:
+    from ..engine.anatomy import Anatomy
 
-        items = [(self.encoder.scored(request), request.mask) for request in batch]
-        values = iter(log_probabilities(self.engine, items).tolist())
-        return [list(islice(values, len(request.continuations))) for request in batch]
-
-    def _generate(self, batch: Sequence[Generate]) -> list[Generation]:
-        from ..engine.decoding import Row, decode
-
-        def ends(prompt: Tokens, stops: tuple[str, ...], tokens: list[int]) -> bool:
-            if tokens[-1] in self.checkpoint.end_tokens:
-                return True
-            tail = self.encoder.continuation(prompt, tokens[-max(map(len, stops)) - 4 :]) if stops else ""
-            return any(stop in tail for stop in stops)
-
-        budgets = [self.encoder.budget(request) for request in batch]
-        rows = [
-            Row(p, n, r.mask, partial(ends, p, Decoding.of(r).stop)) for r, (p, n) in zip(batch, budgets, strict=True)
-        ]
-        decode(self.engine, list(rows))
-        return [
-            self.generation(request, row.prompt, row.tokens, not row.ended, sum(row.entropies) / len(row.entropies))
-            for request, row in zip(batch, rows, strict=True)
-        ]
-
-    def _inspect(self, batch: Sequence[Inspect]) -> list[Any]:
-        from ..engine.inspection import inspect
-
-        return inspect(self.engine, self.encoder, batch)
-
-    def _sweep(self, batch: Sequence[Sweep]) -> list[Any]:
-        from ..engine.patching import sweep
-
-        results = []
-        for request in batch:
-            source, target, answers = self.encoder.aligned(request)
-            nodes = 2 * self.batch_tokens(request)
-            results.append(sweep(self.engine, source, target, answers, request.components, request.last_only, nodes))
-        return results
-
-    def _train(self, batch: Sequence[Train]) -> list[Any]:
-        from ..engine.training import train
-
-        return [{"gains": train(self.engine, self.encoder, request)} for request in batch]
+    is_quantised = Anatomy(module).is_quantised
+    with adapter.explained():
+        adapted = require("peft", "peft").PeftModel.from_pretrained(module, adapter.name)
+    if adapted.active_peft_config.is_prompt_learning:
+        raise IclError(f"{adapter.name} adds virtual tokens, which iclbench can't. Use an adapter such as LoRA.")
+    # Merging would round the sum to the base's few bits again, and so lose most of the adapter.
+    return adapted.get_base_model() if is_quantised else adapted.merge_and_unload()
 
 
 BACKEND = Transformers

@@ -4,14 +4,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from .swap import swapped
+from .override import overridden
+
+# cuDNN's kernel may build a new plan for each new shape, and ours change with every call.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +48,8 @@ class Formula:
             return (self.weights(query.float(), key.float(), mask) @ value.float()).to(value.dtype)
         if self.softcap or self.sinks is not None:
             return self.weights(query, key, mask).to(value.dtype) @ value
-        return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=self.scale)
+        with sdpa_kernel(_KERNELS):
+            return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=self.scale)
 
 
 Handler = Callable[[Any, Tensor, Tensor, Tensor, Formula], Tensor]
@@ -65,7 +71,7 @@ AttentionInterface.register("iclbench", _attention)
 def handled_by(config: Any, handler: Handler) -> Iterator[None]:
     token = _handler.set(handler)
     try:
-        with swapped(config, "_attn_implementation", "iclbench"):
+        with overridden(config, "_attn_implementation", "iclbench"):
             yield
     finally:
         _handler.reset(token)
@@ -84,25 +90,30 @@ class Tiles:
     def __init__(self, ancestors: Tensor, nodes: int) -> None:
         """`ancestors` is [rows, depth], with a row's own node wherever it has no visible ancestor."""
         self.rows, depth = ancestors.shape
-        count = -(-self.rows // min(max(24, depth // 4), 256))
-        self.size = -(-self.rows // count)
-        self._padded = torch.arange(count * self.size, device=ancestors.device).clamp_(max=self.rows - 1)
-        ancestors = ancestors[self._padded].view(count, -1)
-        used = ancestors.new_zeros(count, nodes, dtype=torch.bool).scatter_(1, ancestors, True)
-        columns = used.cumsum(1).gather(1, ancestors) - 1
-        width = -(-(int(columns.max()) + 1) // 8) * 8  # GPU kernels want aligned masks
-        self._keys = ancestors[:, :1].repeat(1, width).scatter_(1, columns, ancestors)
-        self._visible = used.new_zeros(count, self.size, width).scatter_(2, columns.view(count, self.size, -1), True)
+        # A larger tile gathers the common ancestors less often, and computes more scores that are then hidden.
+        self.count = ceil(self.rows / min(max(24, depth // 4), 256))
+        self.size = ceil(self.rows / self.count)
+        self._padded_rows = torch.arange(self.count * self.size, device=ancestors.device).clamp_(max=self.rows - 1)
+        by_tile = ancestors[self._padded_rows].view(self.count, -1)
+        # Each node that a tile uses gets a column in it.
+        used = by_tile.new_zeros(self.count, nodes, dtype=torch.bool).scatter_(1, by_tile, True)
+        columns = used.cumsum(1).gather(1, by_tile) - 1
+        width = 8 * ceil((int(columns.max()) + 1) / 8)  # GPU kernels want aligned masks
+        self._nodes = by_tile[:, :1].repeat(1, width).scatter_(1, columns, by_tile)  # [tile, column]
+        self._visible = used.new_zeros(self.count, self.size, width)  # [tile, row, column]
+        self._visible.scatter_(2, columns.view(self.count, self.size, -1), True)
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, formula: Formula) -> Tensor:
         """`keys` and `values` hold every node of the forest: [nodes, key/value heads, width]."""
-        count, shared = len(self._keys), keys.shape[1]
-        group = query.shape[1] // shared
-        index = self._keys.to(query.device).flatten()
-        key, value = (t.index_select(0, index).unflatten(0, (count, -1)).transpose(1, 2) for t in (keys, values))
-        if count * self.size > self.rows:
-            query = query.index_select(0, self._padded.to(query.device))
-        query = query.unflatten(0, (count, self.size)).unflatten(2, (shared, group)).permute(0, 2, 3, 1, 4)
+        heads, key_heads = query.shape[1], keys.shape[1]
+        group = heads // key_heads
+        nodes = self._nodes.to(query.device).flatten()
+        key = keys.index_select(0, nodes).unflatten(0, (self.count, -1)).transpose(1, 2)
+        value = values.index_select(0, nodes).unflatten(0, (self.count, -1)).transpose(1, 2)
+        if self.count * self.size > self.rows:
+            query = query.index_select(0, self._padded_rows.to(query.device))
+        # To [tile, key/value head, head of its group, row, width], and back afterwards.
+        query = query.unflatten(0, (self.count, self.size)).unflatten(2, (key_heads, group)).permute(0, 2, 3, 1, 4)
         mask = additive(self._visible.to(query.device), query.dtype).repeat(1, group, 1)[:, None]
         output = formula.attend(query.flatten(2, 3), key, value, mask).unflatten(2, (group, self.size))
-        return output.permute(0, 3, 1, 2, 4).reshape(count * self.size, shared * group, -1)[: self.rows]
+        return output.permute(0, 3, 1, 2, 4).reshape(self.count * self.size, heads, -1)[: self.rows]

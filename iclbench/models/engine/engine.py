@@ -1,10 +1,10 @@
-"""One forward pass over many runs: as a forest where the architecture allows, else in plain batches."""
+"""One forward pass over many sequences: as a forest where the architecture allows, else in plain batches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,19 +13,18 @@ from torch.nn.functional import pad
 
 from ...errors import NotApplicable
 from .anatomy import Anatomy
-from .ends import Ends, float32_head
-from .forest import Forest, Run
-from .hooks import Hooks, Point, Seen, Watch
+from .budget import Budget
+from .embedding import Embedding, float32_unembedding
+from .forest import Forest, Point, TokenSequence
+from .hooks import Activations, Hooks, Watch
 from .linear import accelerate_products
-from .swap import in_float32, swapped
-from .walk import Walk
-
-PLAIN_TOKENS = 2048  # per plain batch
-LOGIT_CELLS = 1 << 22  # rows × vocabulary at a time, on a CPU
+from .override import overridden
+from .prefixes import PrefixCache
+from .walk import KeyValueReader, Walk
 
 
 @dataclass(frozen=True)
-class Read:
+class LogitReader:
     """Logits to compute. `use` gets them in pieces: indices into `points`, each one's row, and [row, token] logits."""
 
     points: Sequence[Point]
@@ -33,117 +32,138 @@ class Read:
     columns: list[int] | None = None
 
 
-class Engine:
-    def __init__(self, module: Any) -> None:
-        self.module = module.eval().requires_grad_(False)
-        self.anatomy = Anatomy(module)
-        accelerate_products(module)
-        self.ends = Ends(self.anatomy)
-        self.has_lens, self.shares_prefixes = self._verify()
+_NO_LOGITS = LogitReader((), lambda *_: None)
 
-    def float32(self) -> AbstractContextManager[None]:
-        return in_float32(self.module, self.anatomy.blocks)
+
+class _Selection(NamedTuple):
+    """Those of some points that lie in one group of sequences."""
+
+    indices: list[int]
+    points: list[Point]  # with the sequences numbered within the group
+
+
+class Engine:
+    """It starts without shortcuts. `selfcheck.enable_shortcuts` turns on those that hold for the model."""
+
+    def __init__(self, module: Any, budget: Budget) -> None:
+        self.module = module.eval().requires_grad_(False)
+        self.anatomy, self.budget = Anatomy(module), budget
+        accelerate_products(module)
+        self.embedding = Embedding(self.anatomy)
+        self.device = self.embedding.device
+        self.has_lens = False
+        self.shares_prefixes = False
+        # A user's hook expects one whole sequence in each call, with its last token last.
+        self.one_at_a_time = False
+
+    @property
+    def walks(self) -> bool:
+        """Whether sequences now go through the model as a forest."""
+        return self.shares_prefixes and not self.one_at_a_time
 
     def logits(self, hidden: Tensor, columns: list[int] | None = None) -> Tensor:
         """What the model would output if these rows came out of its last block."""
         if not self.has_lens:
-            raise NotApplicable(
-                f"The {self.anatomy.config.model_type} architecture's residual stream can't be decoded."
-            )
-        return self.ends.logits(hidden, columns)
-
-    def forward(self, runs: Sequence[Run], read: Read | None = None, watch: Watch | None = None) -> Seen:
-        """Deliver the logits in `read`, and return the activations in `watch` by site and layer."""
-        return self._forward(runs, read, watch or {}, self.shares_prefixes)
-
-    def _forward(self, runs: Sequence[Run], read: Read | None, watch: Watch, share: bool) -> Seen:
-        pieces: dict[tuple[str, int], list[tuple[list[int], Tensor]]] = defaultdict(list)
-        for group in self._groups(runs, share):
-            local = {run: index for index, run in enumerate(group)}
-            forest = Forest([runs[run] for run in group], self.anatomy.shape.layers, share)
-            watched = {site: _within(points, local) for site, points in watch.items()}
-            hooks = Hooks(self.anatomy, forest, {site: points for site, (_, points) in watched.items() if points})
-            indices, points = _within(read.points if read else (), local)
-            # Runs that share a token are unembedded once.
-            nodes, rows = np.unique(forest.nodes(points), return_inverse=True)
-            compute = self._walk if share else self._plain
-            for first, logits in compute(hooks, nodes, read.columns if read else None):
-                here = np.flatnonzero((rows >= first) & (rows < first + len(logits)))
-                if read and len(here):
-                    read.use(np.array(indices)[here], rows[here] - first, logits)
-            for site, layers in hooks.seen.items():
-                for layer, values in layers.items():
-                    pieces[site, layer].append((watched[site][0], values))
-        seen: Seen = {site: {} for site in watch}
-        for (site, layer), parts in pieces.items():
-            width = max(values.shape[-1] for _, values in parts)  # attention rows are as long as their batch
-            joined = torch.cat([pad(values, (0, width - values.shape[-1])) for _, values in parts])
-            seen[site][layer] = joined[np.argsort([index for indices, _ in parts for index in indices])]
-        return seen
-
-    def _groups(self, runs: Sequence[Run], share: bool) -> Iterator[list[int]]:
-        switch = self.anatomy.rope_switch or np.inf
-        by_length = sorted(range(len(runs)), key=lambda run: -len(runs[run].tokens))
-        for long in (True, False):
-            rest = [run for run in by_length if (len(runs[run].tokens) > switch) == long]
-            while rest:
-                count = len(rest) if share else max(1, PLAIN_TOKENS // len(runs[rest[0]].tokens))
-                yield rest[:count]
-                rest = rest[count:]
-
-    def _walk(self, hooks: Hooks, nodes: np.ndarray, columns: list[int] | None) -> Iterator[tuple[int, Tensor]]:
-        hidden = Walk(self.ends, hooks).run()[nodes]
-        step = self.logit_rows(columns)
-        for first in range(0, len(nodes), step):
-            yield first, self.ends.logits(hidden[first : first + step], columns)
+            architecture = self.anatomy.config.model_type
+            raise NotApplicable(f"The {architecture} architecture's residual stream can't be decoded.")
+        return self.embedding.unembed(hidden, columns)
 
     def logit_rows(self, columns: list[int] | None = None) -> int:
-        cells = LOGIT_CELLS * (1 if self.ends.device.type == "cpu" else 32)
-        return max(64, cells // (len(columns) if columns else self.anatomy.config.vocab_size))
+        return self.budget.logit_rows(len(columns) if columns else self.anatomy.config.vocab_size)
 
-    def _plain(self, hooks: Hooks, nodes: np.ndarray, columns: list[int] | None) -> Iterator[tuple[int, Tensor]]:
-        """Padding follows each sequence, where a causal model can't see it."""
-        ids = self.ends.tensor(hooks.forest.tokens).view(len(hooks.forest.runs), -1)
+    def forward(
+        self,
+        sequences: Sequence[TokenSequence],
+        reader: LogitReader = _NO_LOGITS,
+        watch: Watch | None = None,
+        prefixes: PrefixCache | None = None,
+    ) -> Activations:
+        """Deliver the logits that `reader` asks for, and return the activations in `watch`."""
+        watch = watch or {}
+        pieces: dict[tuple[str, int], list[Tensor]] = defaultdict(list)
+        point_order: dict[str, list[int]] = defaultdict(list)
+        for group in self._groups(sequences):
+            forest = Forest([sequences[index] for index in group], self.anatomy.shape.layers, self.walks)
+            group_watch: Watch = {}
+            for site, points in watch.items():
+                selection = _select(points, group)
+                if selection.points:
+                    group_watch[site] = selection.points
+                    point_order[site] += selection.indices
+            hooks = Hooks(self.anatomy, forest, group_watch, self.device)
+            self._run_group(hooks, reader, _select(reader.points, group), prefixes)
+            for site, by_layer in hooks.activations.items():
+                for layer, values in by_layer.items():
+                    pieces[site, layer].append(values)
+
+        activations: Activations = {site: {} for site in watch}
+        for (site, layer), parts in pieces.items():
+            width = max(values.shape[-1] for values in parts)  # attention rows are as long as their batch
+            joined = torch.cat([pad(values, (0, width - values.shape[-1])) for values in parts])
+            activations[site][layer] = joined[np.argsort(point_order[site])]
+        return activations
+
+    def walk(
+        self, hooks: Hooks, nodes: np.ndarray, prefixes: PrefixCache | None, reader: KeyValueReader | None = None
+    ) -> Tensor:
+        """The last block's output at some nodes of the hooks' forest."""
+        handover = None
+        if prefixes:
+            read_nodes = np.concatenate([nodes, *hooks.watched_nodes.values()])
+            long_rope = self.anatomy.uses_long_rope(hooks.forest.depth)
+            handover = prefixes.attach(hooks.forest, read_nodes, long_rope, self.device)
+        return Walk(self.embedding, hooks, self.budget, handover, reader).run()[nodes]
+
+    def _groups(self, sequences: Sequence[TokenSequence]) -> Iterator[list[int]]:
+        """The indices of sequences that go through the model together."""
+        by_rope: dict[bool, list[int]] = defaultdict(list)
+        is_long = {length: self.anatomy.uses_long_rope(length) for length in {len(s.tokens) for s in sequences}}
+        for index, sequence in enumerate(sequences):
+            by_rope[is_long[len(sequence.tokens)]].append(index)
+        for indices in by_rope.values():
+            if self.walks:
+                yield indices
+                continue
+            indices.sort(key=lambda index: len(sequences[index].tokens), reverse=True)
+            while indices:
+                longest = len(sequences[indices[0]].tokens)
+                count = 1 if self.one_at_a_time else max(1, self.budget.plain_tokens // longest)
+                yield indices[:count]
+                indices = indices[count:]
+
+    def _run_group(self, hooks: Hooks, reader: LogitReader, read: _Selection, prefixes: PrefixCache | None) -> None:
+        # Sequences that share a token have it unembedded once.
+        nodes, rows = np.unique(hooks.forest.nodes(read.points), return_inverse=True)
+        indices = np.array(read.indices)
+        if not self.walks:
+            logits = self._run_padded(hooks, nodes, reader.columns)
+            if len(nodes):
+                reader.use(indices, rows, logits)
+            return
+        hidden = self.walk(hooks, nodes, prefixes)
+        count = self.logit_rows(reader.columns)
+        for first in range(0, len(nodes), count):
+            logits = self.embedding.unembed(hidden[first : first + count], reader.columns)
+            here = (rows >= first) & (rows < first + count)
+            reader.use(indices[here], rows[here] - first, logits)
+
+    def _run_padded(self, hooks: Hooks, nodes: np.ndarray, columns: list[int] | None) -> Tensor:
+        """The model's own forward pass. Padding follows each sequence, where a causal model can't see it."""
+        ids = self.embedding.tensor(hooks.forest.tokens).view(len(hooks.forest.sequences), -1)
         with ExitStack() as stack:
             # Only eager attention returns its weights, and sdpa leaves out soft-capping.
-            if "weights" in hooks.seen or getattr(self.anatomy.config, "attn_logit_softcapping", None):
-                stack.enter_context(swapped(self.anatomy.config, "_attn_implementation", "eager"))
+            if "weights" in hooks.activations or getattr(self.anatomy.config, "attn_logit_softcapping", None):
+                stack.enter_context(overridden(self.anatomy.config, "_attn_implementation", "eager"))
             stack.enter_context(hooks.attached(record_weights=True))
-            stack.enter_context(float32_head(self.anatomy, nodes if len(nodes) else np.array([0]), columns))
-            logits = self.module(input_ids=ids, use_cache=False).logits[0]
-        yield 0, logits
-
-    @torch.no_grad()
-    def _verify(self) -> tuple[bool, bool]:
-        """Compare the shortcuts with the model's own forward pass, in float32, where rounding can't hide an error."""
-        config = self.anatomy.config
-        words = np.random.default_rng(0).integers(min(config.vocab_size, 1000), size=13).tolist()
-        runs = [Run(tuple(words[:9])), Run(tuple(words[:4] + words[9:]))]
-        points = [(0, 8), (1, 7)]
-
-        def logits(share: bool, watch: Watch) -> tuple[Tensor, Seen]:
-            found: list[Tensor] = []
-            read = Read(points, lambda _, rows, values: found.append(values[rows]))
-            seen = self._forward(runs, read, watch, share)
-            return torch.cat(found), seen
-
-        def agrees(compute: Callable[[], Tensor]) -> bool:
-            try:
-                return bool((compute() - stock).abs().max() < 2e-3 * stock.std())
-            except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
-                return False  # an architecture that doesn't work as the shortcut assumes
-
-        with ExitStack() as stack:
-            if not getattr(config, "quantization_config", None):
-                stack.enter_context(self.float32())
-            if getattr(config, "sliding_window", None):  # shrink it until this short input feels it
-                stack.enter_context(swapped(config, "sliding_window", 4))
-            stock, seen = logits(False, {"output": points} if self.anatomy.layers else {})
-            has_lens = agrees(lambda: self.ends.logits(seen["output"][self.anatomy.shape.layers - 1]))
-            return has_lens, has_lens and self.anatomy.can_share_prefixes and agrees(lambda: logits(True, {})[0])
+            stack.enter_context(float32_unembedding(self.anatomy, nodes if len(nodes) else np.array([0]), columns))
+            return self.module(input_ids=ids, use_cache=False).logits[0]
 
 
-def _within(points: Sequence[Point], local: dict[int, int]) -> tuple[list[int], list[Point]]:
-    """The points that belong to a group of runs: their indices, and the points with the runs renumbered."""
-    indices = [index for index, (run, _) in enumerate(points) if run in local]
-    return indices, [(local[points[index][0]], points[index][1]) for index in indices]
+def _select(points: Sequence[Point], group: list[int]) -> _Selection:
+    number_in_group = {sequence: number for number, sequence in enumerate(group)}
+    selection = _Selection([], [])
+    for index, (sequence, position) in enumerate(points):
+        if sequence in number_in_group:
+            selection.indices.append(index)
+            selection.points.append((number_in_group[sequence], position))
+    return selection

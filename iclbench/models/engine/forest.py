@@ -1,18 +1,23 @@
-"""Which tokens of a family of runs must be computed, and in which layers.
+"""Which tokens of a family of sequences must be computed, and in which layers.
 
-A node is one token of one or more runs. Runs with a common prefix share its nodes. A run with an intervention gets
-nodes of its own, but each is computed only from its `start` layer: below that it is identical to its `base` node.
+A node is one token of one or more sequences, and a path is the nodes of one sequence. Sequences with a common prefix
+share its nodes. One with an intervention gets nodes of its own, but each is computed only from its `start` layer:
+below that it is identical to its `base` node.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from ..encoding import Tokens, shared_length
 from ..requests import HeadMask
+
+Point = tuple[int, int]  # a sequence's index, and a position in it
+_NO_NODES = np.zeros(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,32 +32,58 @@ class Patch:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class TokenSequence:
     tokens: Tokens
-    edit: HeadMask | Patch | None = None
+    mask: HeadMask | None = None
+    patch: Patch | None = None  # never together with a mask
+
+
+class Path(NamedTuple):
+    number: int
+    tokens: Tokens
+    nodes: np.ndarray
+    shared: int  # how many of its nodes an earlier path made
+
+
+Tree = dict[Tokens, Path]
 
 
 class Forest:
-    def __init__(self, runs: Sequence[Run], layers: int, share: bool = True) -> None:
-        """Without `share`, every run gets a full row of nodes, as in a right-padded batch."""
-        self.runs, self.layers = runs, layers
-        self.size = 0
-        self._depth = max(len(run.tokens) for run in runs)
-        self._paths: list[np.ndarray] = []
-        self._stretches: list[tuple[Tokens, int, int]] = []  # tokens, first new position, path
-        self._variants: list[tuple[np.ndarray, np.ndarray, int]] = []  # nodes, their bases, start layer
-        self._needed: list[tuple[np.ndarray, int]] = []  # plain nodes, and below which layer
-        self.masked: dict[HeadMask, list[np.ndarray]] = defaultdict(list)
-        if share:
-            self.path_of = np.array(self._share())
-        else:
-            self.path_of = np.array([self._row(run) for run in runs])
-        self._finish()
+    """`tokens`, `positions`, `made_by`, `base`, `start`, `stop` and `mask_numbers` have an entry per node."""
 
-    def nodes(self, points: Sequence[tuple[int, int]]) -> np.ndarray:
-        """The node of each (run, position)."""
-        run, position = np.array(points, dtype=np.int64).reshape(-1, 2).T
-        return self.paths[self.path_of[run], position]
+    def __init__(self, sequences: Sequence[TokenSequence], layers: int, share: bool = True) -> None:
+        """Without `share`, every sequence gets a full row of nodes, as in a right-padded batch."""
+        self.sequences, self.layers = sequences, layers
+        self.size = 0
+        self.depth = max(len(sequence.tokens) for sequence in sequences)
+        self.masks = list(dict.fromkeys([None, *(sequence.mask for sequence in sequences)]))
+        self.trees: dict[HeadMask | None, Tree] = {}
+        self._paths: list[Path] = []
+        paths = self._grow_trees() if share else [self._padded_row(sequence) for sequence in sequences]
+
+        self.path_of = np.array([path.number for path in paths])  # [sequence]
+        self.paths = np.zeros((len(self._paths), self.depth), dtype=np.int64)  # [path, position]
+        for path in self._paths:
+            self.paths[path.number, : len(path.nodes)] = path.nodes
+        self.tokens = np.array([token for path in self._paths for token in path.tokens[path.shared :]])
+        self.positions = np.concatenate([np.arange(path.shared, len(path.tokens)) for path in self._paths])
+        self.made_by = np.repeat(np.arange(len(self._paths)), [len(path.tokens) - path.shared for path in self._paths])
+
+        self.mask_numbers = np.zeros(self.size, dtype=np.int64)  # indices into `masks`
+        numbers = {mask: number for number, mask in enumerate(self.masks)}
+        for sequence, path in zip(sequences, paths, strict=True):
+            if sequence.mask:
+                self.mask_numbers[path.nodes] = numbers[sequence.mask]
+
+        self.base = np.arange(self.size)
+        self.start = np.zeros(self.size, dtype=np.int64)
+        self.stop = np.full(self.size, layers)
+        if share:
+            self._share_lower_layers(paths)
+
+    def nodes(self, points: Sequence[Point]) -> np.ndarray:
+        sequences, positions = np.array(points, dtype=np.int64).reshape(-1, 2).T
+        return self.paths[self.path_of[sequences], positions]
 
     def active(self, layer: int) -> np.ndarray:
         """The nodes computed in a layer. Every node comes after its ancestors."""
@@ -62,78 +93,64 @@ class Forest:
         """The nodes that hold these nodes' values in a layer."""
         return np.where(self.start[nodes] <= layer, nodes, self.base[nodes])
 
-    def _share(self) -> list[int]:
-        start = {run.edit: _start(run.edit) for run in self.runs if isinstance(run.edit, HeadMask)}
-        plain = self._tree({run.tokens for run in self.runs if start.get(run.edit, 1) > 0})  # type: ignore[arg-type]
-        by_mask = defaultdict(set)
-        for run in self.runs:
-            if isinstance(run.edit, HeadMask):
-                by_mask[run.edit].add(run.tokens)
-        trees = {mask: self._tree(sequences) for mask, sequences in by_mask.items()}
+    def _grow_trees(self) -> list[Path]:
+        """A plain tree, a tree for each mask, and a branch for each patch. Returns each sequence's path."""
+        by_mask: dict[HeadMask | None, set[Tokens]] = defaultdict(set)
+        for sequence in self.sequences:
+            by_mask[sequence.mask].add(sequence.tokens)
+        for mask in self.masks:
+            if mask and mask.first_layer > 0:
+                by_mask[None] |= by_mask[mask]
+        for mask in self.masks:
+            self.trees[mask] = self._tree(by_mask[mask])
         paths = []
-        for run in self.runs:
-            if isinstance(run.edit, HeadMask):
-                path, layer = trees[run.edit][run.tokens], start[run.edit]
-                self.masked[run.edit].append(self._paths[path])
-                if layer:
-                    self._variants.append((self._paths[path], self._paths[plain[run.tokens]], layer))
-                    self._needed.append((self._paths[plain[run.tokens]], layer))
-            elif run.edit:
-                path = self._branch(run.tokens, self._paths[plain[run.tokens]], run.edit)
-            else:
-                path = plain[run.tokens]
+        for sequence in self.sequences:
+            path = self.trees[sequence.mask][sequence.tokens]
+            if sequence.patch:
+                path = self._add_path(sequence.tokens, path.nodes[: sequence.patch.position])
             paths.append(path)
-        # A plain node that only masked runs start from is not needed once they all have.
-        self._needed += [
-            (self._paths[plain[t]], self.layers) for t in {r.tokens for r in self.runs if r.edit not in start}
-        ]
         return paths
 
-    def _tree(self, sequences: set[Tokens]) -> dict[Tokens, int]:
-        paths: dict[Tokens, int] = {}
-        previous: Tokens = ()
+    def _tree(self, sequences: set[Tokens]) -> Tree:
+        tree: Tree = {}
+        previous = Path(-1, (), _NO_NODES, 0)
         for tokens in sorted(sequences):
-            shared = self._paths[-1][: shared_length([previous, tokens])] if previous else _NONE
-            paths[tokens], previous = self._extend(tokens, shared), tokens
-        return paths
+            shared = shared_length([previous.tokens, tokens])
+            previous = tree[tokens] = self._add_path(tokens, previous.nodes[:shared])
+        return tree
 
-    def _branch(self, tokens: Tokens, plain: np.ndarray, patch: Patch) -> int:
-        path = self._extend(tokens, plain[: patch.position])
-        own, base = self._paths[path][patch.position :], plain[patch.position :]
-        # Later tokens can see the patch only through attention, which has already run unless the input is patched.
-        self._variants += [(own, base, patch.layer + (patch.site != "residual")), (own[:1], base[:1], patch.layer)]
+    def _padded_row(self, sequence: TokenSequence) -> Path:
+        return self._add_path(sequence.tokens + (0,) * (self.depth - len(sequence.tokens)), _NO_NODES)
+
+    def _add_path(self, tokens: Tokens, shared_nodes: np.ndarray) -> Path:
+        new_nodes = np.arange(self.size, self.size + len(tokens) - len(shared_nodes))
+        self.size += len(new_nodes)
+        path = Path(len(self._paths), tokens, np.concatenate([shared_nodes, new_nodes]), len(shared_nodes))
+        self._paths.append(path)
         return path
 
-    def _row(self, run: Run) -> int:
-        path = self._extend(run.tokens + (0,) * (self._depth - len(run.tokens)), _NONE)
-        if isinstance(run.edit, HeadMask):
-            self.masked[run.edit].append(self._paths[path])
-        return path
-
-    def _extend(self, tokens: Tokens, shared: np.ndarray) -> int:
-        count = len(tokens) - len(shared)
-        self._stretches.append((tokens, len(shared), len(self._paths)))
-        self._paths.append(np.concatenate([shared, np.arange(self.size, self.size + count)]))
-        self.size += count
-        return len(self._paths) - 1
-
-    def _finish(self) -> None:
-        self.tokens = np.array([token for tokens, first, _ in self._stretches for token in tokens[first:]])
-        self.positions = np.concatenate([np.arange(first, len(tokens)) for tokens, first, _ in self._stretches])
-        self.owner = np.repeat(np.arange(len(self._paths)), [len(t) - first for t, first, _ in self._stretches])
-        self.paths = np.zeros((len(self._paths), self._depth), dtype=np.int64)
-        for row, path in zip(self.paths, self._paths, strict=True):
-            row[: len(path)] = path
-        self.base, self.start = np.arange(self.size), np.zeros(self.size, dtype=np.int64)
-        self.stop = np.full(self.size, self.layers)
-        for nodes, bases, layer in self._variants:
-            self.base[nodes], self.start[nodes] = bases, layer
-        for nodes, layer in sorted(self._needed, key=lambda need: need[1]):
-            self.stop[nodes] = layer
-
-
-_NONE = np.zeros(0, dtype=np.int64)
-
-
-def _start(mask: HeadMask) -> int:
-    return min(head.layer for head in mask.heads)
+    def _share_lower_layers(self, paths: list[Path]) -> None:
+        """Start each changed node at its intervention, and stop each plain node once nothing needs it."""
+        plain_tree = self.trees[None]
+        last_needed = dict.fromkeys(plain_tree, 0)
+        for sequence, path in zip(self.sequences, paths, strict=True):
+            if sequence.patch:
+                patch = sequence.patch
+                changed = path.nodes[patch.position :]
+                self.base[changed] = plain_tree[path.tokens].nodes[patch.position :]
+                # Later tokens see a patch only through attention, which has already run unless the input is patched.
+                self.start[changed] = patch.layer if patch.site == "residual" else patch.layer + 1
+                self.start[changed[0]] = patch.layer
+            if not sequence.mask:
+                last_needed[path.tokens] = self.layers
+        for mask, tree in self.trees.items():
+            layer = mask.first_layer if mask else 0
+            if layer == 0:
+                continue
+            for tokens, path in tree.items():
+                self.base[path.nodes] = plain_tree[tokens].nodes
+                self.start[path.nodes] = layer
+                last_needed[tokens] = max(last_needed[tokens], layer)
+        # In rising order, so that a shared node gets the highest of its paths' layers.
+        for tokens, layer in sorted(last_needed.items(), key=lambda item: item[1]):
+            self.stop[plain_tree[tokens].nodes] = layer

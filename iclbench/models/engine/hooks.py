@@ -2,122 +2,117 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..requests import HeadMask
-from .anatomy import Anatomy
-from .forest import Forest, Patch
+from .anatomy import Anatomy, Site
+from .forest import Forest, Patch, Point
+from .masks import MaskTable
 
-Point = tuple[int, int]  # run, position
-Watch = dict[str, Sequence[Point]]
-Seen = dict[str, dict[int, Tensor]]  # site → layer → [point, …]
+Watch = dict[str, Sequence[Point]]  # by site
+Activations = dict[str, dict[int, Tensor]]  # by site and layer: [point, …]
+
+
+class Matches(NamedTuple):
+    """Which of some nodes are passing through the model, and in which rows."""
+
+    indices: np.ndarray
+    rows: np.ndarray
 
 
 class Hooks:
-    def __init__(self, anatomy: Anatomy, forest: Forest, watch: Watch) -> None:
+    def __init__(self, anatomy: Anatomy, forest: Forest, watch: Watch, device: torch.device) -> None:
         self.anatomy, self.forest = anatomy, forest
-        self.rows = np.arange(forest.size)  # the nodes now passing through the model, ascending
-        self.seen: Seen = {site: {} for site in watch}
-        self._watched = {site: forest.nodes(points) for site, points in watch.items()}
-        self._masks: dict[int, list[tuple[HeadMask, np.ndarray]]] = defaultdict(list)
-        for mask, paths in forest.masked.items():
-            nodes = np.unique(np.concatenate(paths))
-            for layer in {head.layer for head in mask.heads}:
-                self._masks[layer].append((mask, nodes))
-        patches = defaultdict(list)
-        for index, run in enumerate(forest.runs):
-            if isinstance(run.edit, Patch):
-                patches[run.edit.site, run.edit.layer].append((index, run.edit))
-        self._patches = {
-            place: (forest.nodes([(index, patch.position) for index, patch in found]), [patch for _, patch in found])
-            for place, found in patches.items()
-        }
+        self.activations: Activations = {site: {} for site in watch}
+        self.watched_nodes = {site: forest.nodes(points) for site, points in watch.items()}
+        self._masks = MaskTable(anatomy.shape, forest.masks, device)
+        self._mask_numbers = torch.as_tensor(forest.mask_numbers, device=device)
+        self._patches: dict[tuple[str, int], list[Patch]] = defaultdict(list)  # by site and layer
+        patched_points = defaultdict(list)
+        for index, sequence in enumerate(forest.sequences):
+            if patch := sequence.patch:
+                self._patches[patch.site, patch.layer].append(patch)
+                patched_points[patch.site, patch.layer].append((index, patch.position))
+        self._patched_nodes = {place: forest.nodes(points) for place, points in patched_points.items()}
+        self.expect(np.arange(forest.size), torch.arange(forest.size, device=device))
+
+    def expect(self, nodes: np.ndarray, index: Tensor) -> None:
+        """These nodes, in rising order, are the rows of the next call. `index` is the same on the device."""
+        self._nodes, self._index = nodes, index
 
     @contextmanager
     def attached(self, record_weights: bool = False) -> Iterator[None]:
         """`record_weights` takes attention weights from the attention modules' own output."""
-        places = {*self._patches, *(("head", layer) for layer in self._masks)}
-        places |= {(site, layer) for site in self._watched for layer in self.anatomy.layers_with(site)}
-        handles = []
-        try:
-            for site, layer in places:
-                module, is_input = self.anatomy.site(site, layer)
-                if site != "weights":
-                    handles.append(intercept(module, is_input, lambda x, s=site, n=layer: self._visit(s, n, x)))  # type: ignore[misc]
+        places = set(self._patches)
+        places.update(("head", layer) for layer in self._masks.layers)
+        for name in self.watched_nodes:
+            places.update((name, layer) for layer in self.anatomy.layers_with(name))
+        with ExitStack() as stack:
+            for name, layer in places:
+                site = self.anatomy.site(name, layer)
+                if name != "weights":
+                    stack.enter_context(intercept(site, partial(self._visit, name, layer)))
                 elif record_weights:
-                    handles.append(module.register_forward_hook(lambda _m, _i, out, n=layer: self._weights(n, out[1])))
+                    stack.enter_context(site.module.register_forward_hook(partial(self._record_weights, layer)))
             yield
-        finally:
-            for handle in handles:
-                handle.remove()
 
-    def watching(self, site: str, layer: int) -> tuple[np.ndarray, np.ndarray]:
-        """The watched points among the current rows, and their rows."""
-        return self._find(self.forest.resolve(self._watched.get(site, self.rows[:0]), layer))
+    def watching(self, site: str, layer: int) -> Matches:
+        """The watched points among the current rows."""
+        nodes = self.watched_nodes.get(site, self._nodes[:0])
+        return self._find(self.forest.resolve(nodes, layer))
 
     def record(self, site: str, layer: int, points: np.ndarray, values: Tensor) -> None:
-        if layer not in self.seen[site]:
-            self.seen[site][layer] = values.new_zeros(len(self._watched[site]), *values.shape[1:])
-        self.seen[site][layer][points] = values
+        if layer not in self.activations[site]:
+            self.activations[site][layer] = values.new_zeros(len(self.watched_nodes[site]), *values.shape[1:])
+        self.activations[site][layer][points] = values
 
-    def _find(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.searchsorted(self.rows, nodes).clip(max=len(self.rows) - 1)
-        found = np.flatnonzero(self.rows[rows] == nodes)
-        return found, rows[found]
+    def _find(self, nodes: np.ndarray) -> Matches:
+        rows = np.searchsorted(self._nodes, nodes).clip(max=len(self._nodes) - 1)
+        indices = np.flatnonzero(self._nodes[rows] == nodes)
+        return Matches(indices, rows[indices])
 
-    def _visit(self, site: str, layer: int, tensor: Tensor) -> Tensor:
-        flat = tensor.reshape(len(self.rows), -1)
-        if site == "head" and layer in self._masks:
-            flat = flat.clone()
-            for mask, nodes in self._masks[layer]:
-                apply_mask(self.anatomy, mask, layer, flat, self._find(nodes)[1])
+    def _visit(self, site: str, layer: int, activation: Tensor) -> Tensor:
+        by_row = activation.reshape(len(self._nodes), -1)
+        if site == "head" and layer in self._masks.layers:
+            by_row = self._masks.apply(layer, by_row, self._mask_numbers.index_select(0, self._index))
         if (site, layer) in self._patches:
-            flat = self._patched(flat, *self._patches[site, layer])
+            by_row = self._patched(by_row, site, layer)
         points, rows = self.watching(site, layer)
         if len(points):
-            self.record(site, layer, points, flat[rows])
-        return flat.view(tensor.shape)
+            self.record(site, layer, points, by_row[rows])
+        return by_row.view(activation.shape)
 
-    def _patched(self, flat: Tensor, nodes: np.ndarray, patches: list[Patch]) -> Tensor:
-        found, rows = self._find(nodes)
-        if not len(found):
-            return flat
-        flat, values = flat.clone(), torch.stack([patches[i].value for i in found]).to(flat)
+    def _patched(self, by_row: Tensor, site: str, layer: int) -> Tensor:
+        indices, rows = self._find(self._patched_nodes[site, layer])
+        if not len(indices):
+            return by_row
+        patches = [self._patches[site, layer][index] for index in indices]
+        values = torch.stack([patch.value for patch in patches]).to(by_row)
+        by_row = by_row.clone()
         if patches[0].head is None:
-            flat[rows] = values
+            by_row[rows] = values
         else:
-            heads, by_head = [patches[i].head for i in found], (self.anatomy.shape.heads_per_layer, -1)
-            flat.unflatten(1, by_head)[rows, heads] = values.unflatten(1, by_head)[np.arange(len(found)), heads]
-        return flat
+            heads = [patch.head for patch in patches]
+            by_head = (self.anatomy.shape.heads_per_layer, -1)
+            by_row.unflatten(1, by_head)[rows, heads] = values.unflatten(1, by_head)[np.arange(len(patches)), heads]
+        return by_row
 
-    def _weights(self, layer: int, weights: Tensor) -> None:
+    def _record_weights(self, layer: int, _module: Any, _inputs: Any, output: tuple[Tensor, Tensor]) -> None:
+        weights = output[1]  # [sequence, head, position, position]
         points, rows = self.watching("weights", layer)
-        run, position = np.divmod(rows, weights.shape[-1])
-        self.record("weights", layer, points, weights[run, :, position].float())
+        sequences, positions = np.divmod(rows, weights.shape[-1])
+        self.record("weights", layer, points, weights[sequences, :, positions].float())
 
 
-def apply_mask(anatomy: Anatomy, mask: HeadMask, layer: int, flat: Tensor, rows: np.ndarray) -> None:
-    """Overwrite the masked heads' slices of these rows of the output projection's input, in place."""
-    by_head = flat.unflatten(1, (anatomy.shape.heads_per_layer, -1))
-    own = [(i, head.index) for i, head in enumerate(mask.heads) if head.layer == layer and len(rows)]
-    if mask.gains and own:
-        factors = flat.new_ones(by_head.shape[1], 1)
-        factors[[index for _, index in own], 0] = flat.new_tensor([mask.gains[i] for i, _ in own])
-        by_head[rows] *= factors
-        return
-    for i, index in own:
-        by_head[rows, index] = flat.new_tensor(mask.fill[i]) if mask.fill else 0.0
+def intercept(site: Site, change: Callable[[Tensor], Tensor]) -> Any:
+    """Pass the activation at a site through `change`. Returns the hook's handle."""
 
-
-def intercept(module: Any, is_input: bool, change: Callable[[Tensor], Tensor]) -> Any:
-    """Pass a module's first input or output through `change`. Returns the hook's handle."""
-
-    def before(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def before(_module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if args:
             return (change(args[0]), *args[1:]), kwargs
         return args, {**kwargs, "hidden_states": change(kwargs["hidden_states"])}
@@ -125,6 +120,17 @@ def intercept(module: Any, is_input: bool, change: Callable[[Tensor], Tensor]) -
     def after(_module: Any, _args: Any, output: Any) -> Any:
         return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
 
-    if is_input:
-        return module.register_forward_pre_hook(before, with_kwargs=True)
-    return module.register_forward_hook(after)
+    if site.is_input:
+        return site.module.register_forward_pre_hook(before, with_kwargs=True)
+    return site.module.register_forward_hook(after)
+
+
+def has_user_hooks(module: Any) -> bool:
+    """Whether there are forward hooks besides those that the libraries put there to load and run a model."""
+    libraries = ("transformers", "accelerate", "peft", "compressed_tensors", "bitsandbytes")
+    for part in module.modules():
+        for hook in (*part._forward_pre_hooks.values(), *part._forward_hooks.values()):
+            function = hook.func if isinstance(hook, partial) else hook
+            if str(getattr(function, "__module__", "")).partition(".")[0] not in libraries:
+                return True
+    return False

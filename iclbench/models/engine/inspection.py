@@ -1,132 +1,163 @@
 """Answers `Inspect` requests: one pass for all of them, reduced to small arrays beside the model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ...errors import NotApplicable
 from ..encoding import Encoder
 from ..requests import Inspect
 from .attribution import head_contributions, logit_direction
 from .engine import Engine
-from .forest import Run
-from .hooks import Point, Seen
-from .scoring import scoring
+from .forest import Point, TokenSequence
+from .hooks import Activations
+from .prefixes import PrefixCache
+from .scoring import Scoring
 
 EPSILON = 1e-8
 
-
-@dataclass
-class _Plan:
-    """Where one request's activations are among all that are watched."""
-
-    request: Inspect
-    right: list[int] = field(default_factory=list)
-    wrong: list[int] = field(default_factory=list)
-    rows: dict[tuple[str, str], slice] = field(default_factory=dict)
+# Each prompt's last token, or the token where its readout is read; the reference's last token, or all of its tokens.
+Where = Literal["last", "readout", "reference", "every"]
 
 
-# For each part: the sites it needs, and at which tokens.
-_NEEDS = {
-    "residual": (("output",), "last"),
-    "lens": (("output",), "readout"),
-    "attribution": (("output", "head", "attention"), "readout"),
-    "allocation": (("weights",), "reference"),
-    "sensitivity": (("head",), "last"),
-    "means": (("head",), "every"),
-}
-
-
-def inspect(engine: Engine, encoder: Encoder, requests: Sequence[Inspect]) -> list[dict[str, np.ndarray]]:
-    runs, read, totals = scoring([(encoder.scored(score), r.mask) for r in requests for score in r.scores])
+def inspect(
+    engine: Engine, encoder: Encoder, requests: Sequence[Inspect], prefixes: PrefixCache | None = None
+) -> list[dict[str, np.ndarray]]:
+    scoring = Scoring(encoder, [score for request in requests for score in request.scores])
+    sequences = list(scoring.sequences)
     watch: dict[str, list[Point]] = defaultdict(list)
-    plans = []
-    for request in requests:
-        plan = _Plan(request)
-        points: dict[str, list[Point]] = defaultdict(list)
-        for prompt in (request.prompt, *request.variants):
-            tokens = encoder.prompt(prompt)
-            points["last"].append((len(runs), len(tokens) - 1))
-            points["every"] = points["every"] or [(len(runs), position) for position in range(len(tokens))]
-            runs.append(Run(tokens, request.mask))
-            if request.readout:
-                tokens, plan.right, plan.wrong = encoder.readout(prompt, request.readout)
-                points["readout"].append((len(runs), len(tokens) - 1))
-                runs.append(Run(tokens, request.mask))
-        points["reference"] = points["last"][:1]
-        for site, where in dict.fromkeys((s, _NEEDS[part][1]) for part in request.parts for s in _NEEDS[part][0]):
-            plan.rows[site, where] = slice(len(watch[site]), len(watch[site]) + len(points[where]))
-            watch[site] += points[where]
-        plans.append(plan)
-    seen = engine.forward(runs, read, dict(watch))
-    results = [_Reducer(engine, encoder, plan, seen).result() for plan in plans]
-    scores = totals.split([len(request.scores) * len(request.continuations) for request in requests])
-    for request, result, own in zip(requests, results, scores, strict=True):
-        if request.continuations:
-            result["scores"] = own.view(len(request.scores), -1).numpy()
+    inspections = [_Inspection(engine, encoder, request) for request in requests]
+    for inspection in inspections:
+        inspection.add_to(sequences, watch)
+    activations = engine.forward(sequences, scoring.reader, dict(watch), prefixes)
+
+    scores = iter(scoring.results())
+    results = []
+    for inspection in inspections:
+        result = inspection.reduce(activations)
+        if inspection.request.continuations:
+            result["scores"] = torch.stack([next(scores) for _ in inspection.request.scores]).numpy()
+        results.append(result)
     return results
 
 
-class _Reducer:
-    def __init__(self, engine: Engine, encoder: Encoder, plan: _Plan, seen: Seen) -> None:
-        self.engine, self.encoder, self.plan, self.seen = engine, encoder, plan, seen
+class _Inspection:
+    """One request: first which activations it needs, then what it makes of them."""
+
+    def __init__(self, engine: Engine, encoder: Encoder, request: Inspect) -> None:
+        self.engine, self.encoder, self.request = engine, encoder, request
         self.shape = engine.anatomy.shape
+        self._right_tokens: list[int] = []
+        self._wrong_tokens: list[int] = []
+        self._rows: dict[tuple[str, Where], slice] = {}  # its share of the points watched at a site
+        self._activations: Activations = {}
 
-    def result(self) -> dict[str, np.ndarray]:
-        return {part: getattr(self, part)().cpu().numpy() for part in self.plan.request.parts}
+    def add_to(self, sequences: list[TokenSequence], watch: dict[str, list[Point]]) -> None:
+        request = self.request
+        points: dict[Where, list[Point]] = defaultdict(list)
+        for prompt in (request.prompt, *request.variants):
+            tokens = self.encoder.prompt(prompt)
+            points["last"].append((len(sequences), len(tokens) - 1))
+            sequences.append(TokenSequence(tokens, request.mask))
+            if request.readout:
+                tokens, self._right_tokens, self._wrong_tokens = self.encoder.readout(prompt, request.readout)
+                points["readout"].append((len(sequences), len(tokens) - 1))
+                sequences.append(TokenSequence(tokens, request.mask))
+        reference, last_position = points["last"][0]
+        points["reference"] = [(reference, last_position)]
+        points["every"] = [(reference, position) for position in range(last_position + 1)]
 
-    def _get(self, site: str, where: str) -> dict[int, Tensor]:
-        return {layer: values[self.plan.rows[site, where]] for layer, values in self.seen[site].items()}
+        for name in request.parts:
+            part = _PARTS[name]
+            for site in part.sites:
+                if (site, part.where) not in self._rows:
+                    first = len(watch[site])
+                    watch[site] += points[part.where]
+                    self._rows[site, part.where] = slice(first, len(watch[site]))
 
-    def _stack(self, by_layer: dict[int, Tensor]) -> Tensor:
-        """[row, layer, …], with NaN in the layers that lack the site."""
-        lacking = torch.full_like(next(iter(by_layer.values())), torch.nan, dtype=torch.float32)
-        layers = [by_layer.get(layer, lacking).to(lacking) for layer in range(self.shape.layers)]
-        return torch.stack(layers, 1)
-
-    def _by_head(self, where: str) -> Tensor:
-        return self._stack(self._get("head", where)).unflatten(2, (self.shape.heads_per_layer, -1))
+    def reduce(self, activations: Activations) -> dict[str, np.ndarray]:
+        self._activations = activations
+        return {name: _PARTS[name].reduce(self).cpu().numpy() for name in self.request.parts}
 
     def residual(self) -> Tensor:
-        return self._stack(self._get("output", "last"))
+        return self._stack(self._by_layer("output", "last"))
 
     def lens(self) -> Tensor:
-        hidden = self._stack(self._get("output", "readout"))
+        hidden = self._stack(self._by_layer("output", "readout"))
         pieces = []
         for rows in hidden.flatten(0, 1).to(self.engine.module.dtype).split(2 * self.engine.logit_rows()):
-            shares = self.engine.logits(rows).softmax(-1)
-            pieces.append(torch.stack([shares[:, ids].amax(-1) for ids in (self.plan.right, self.plan.wrong)], -1))
+            probabilities = self.engine.logits(rows).softmax(-1)
+            right = probabilities[:, self._right_tokens].amax(-1)
+            wrong = probabilities[:, self._wrong_tokens].amax(-1)
+            pieces.append(torch.stack([right, wrong], -1))
         return torch.cat(pieces).unflatten(0, hidden.shape[:2])
 
     def attribution(self) -> Tensor:
-        anatomy, right = self.engine.anatomy, self.plan.right
-        final = self._get("output", "readout")[self.shape.layers - 1]
-        token = right[int(self.engine.logits(final[:1], right).argmax())] if len(right) > 1 else right[0]
-        projected = self._get("attention", "readout")
-        with self.engine.float32():
-            direction = logit_direction(anatomy, final.float(), [token])
-        return self._stack(
-            {
-                layer: head_contributions(anatomy, layer, heads.float(), projected[layer].float(), direction)
-                for layer, heads in self._get("head", "readout").items()
-            }
-        )
+        anatomy = self.engine.anatomy
+        final = self._by_layer("output", "readout")[self.shape.layers - 1]
+        token = self._right_tokens[0]
+        if len(self._right_tokens) > 1:  # take the one that the model likes best
+            token = self._right_tokens[int(self.engine.logits(final[:1], self._right_tokens).argmax())]
+        direction = logit_direction(anatomy, final.float(), token)
+        projected = self._by_layer("attention", "readout")
+        contributions = {}
+        for layer, heads in self._by_layer("head", "readout").items():
+            contributions[layer] = head_contributions(anatomy, layer, heads, projected[layer], direction)
+        return self._stack(contributions)
 
     def allocation(self) -> Tensor:
-        weights = self._stack(self._get("weights", "reference"))[0]
-        starts, ends = np.array(self.encoder.offsets(self.plan.request.prompt)).T
-        inside = [np.flatnonzero((ends > first) & (starts < last)) for first, last in self.plan.request.spans]
-        if not all(len(tokens) for tokens in inside):
-            raise NotApplicable("A span of the prompt holds no token that the model reads, so it gets no attention.")
-        return torch.stack([weights[:, :, tokens].mean(-1) for tokens in inside])
+        weights = self._stack(self._by_layer("weights", "reference"))[0]
+        starts, ends = np.array(self.encoder.offsets(self.request.prompt)).T
+        means = []
+        for first, last in self.request.spans:
+            tokens = np.flatnonzero((ends > first) & (starts < last))
+            if not len(tokens):
+                raise NotApplicable("A span of the prompt holds no token that the model reads.")
+            means.append(weights[:, :, tokens].mean(-1))
+        return torch.stack(means)
 
     def sensitivity(self) -> Tensor:
         heads = self._by_head("last")
-        return (heads[1:] - heads[0]).norm(dim=-1) / (heads[0].norm(dim=-1) + EPSILON)
+        reference, variants = heads[0], heads[1:]
+        return (variants - reference).norm(dim=-1) / (reference.norm(dim=-1) + EPSILON)
 
     def means(self) -> Tensor:
         return self._by_head("every").mean(0)
+
+    def _by_layer(self, site: str, where: Where) -> dict[int, Tensor]:
+        return {layer: values[self._rows[site, where]] for layer, values in self._activations[site].items()}
+
+    def _by_head(self, where: Where) -> Tensor:
+        """[row, layer, head, width]. Where layers differ in width, the narrower heads end in zeros."""
+        by_layer = self._by_layer("head", where)
+        widest = max(values.shape[-1] for values in by_layer.values()) // self.shape.heads_per_layer
+        for layer, values in by_layer.items():
+            heads = values.unflatten(1, (self.shape.heads_per_layer, -1))
+            by_layer[layer] = pad(heads, (0, widest - heads.shape[-1]))
+        return self._stack(by_layer)
+
+    def _stack(self, by_layer: dict[int, Tensor]) -> Tensor:
+        """[row, layer, …] in float32, with NaN in the layers that lack the site."""
+        lacking = torch.full_like(next(iter(by_layer.values())), torch.nan, dtype=torch.float32)
+        return torch.stack([by_layer.get(layer, lacking).to(lacking) for layer in range(self.shape.layers)], 1)
+
+
+class _Part(NamedTuple):
+    sites: tuple[str, ...]
+    where: Where
+    reduce: Callable[[_Inspection], Tensor]
+
+
+_PARTS = {
+    "residual": _Part(("output",), "last", _Inspection.residual),
+    "lens": _Part(("output",), "readout", _Inspection.lens),
+    "attribution": _Part(("output", "head", "attention"), "readout", _Inspection.attribution),
+    "allocation": _Part(("weights",), "reference", _Inspection.allocation),
+    "sensitivity": _Part(("head",), "last", _Inspection.sensitivity),
+    "means": _Part(("head",), "every", _Inspection.means),
+}

@@ -1,13 +1,13 @@
 """Faster matrix products on x86 CPUs, and a float32 unembedding."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
-from .anatomy import matrix
+from .anatomy import is_plain_linear, matrix
 
 PACKED_BYTES = 1536 << 20  # packed weights are a second copy and gain about a tenth, so only small models get them
 UNEMBED_ROWS = 8192
@@ -82,25 +82,38 @@ class Product:
 
 
 def accelerate_products(module: Any) -> None:
-    linears = [m for m in module.modules() if type(m) in (nn.Linear, Conv1D) and m.weight.device.type == "cpu"]
-    if linears and onednn_works():
-        small = sum(m.weight.numel() for m in linears) * 4 <= PACKED_BYTES
-        for linear in linears:
-            if "forward" not in vars(linear):  # accelerate's device hooks live there
-                linear.forward = Product(linear, small and linear.weight.dtype == torch.float32)
+    linears = [part for part in module.modules() if is_plain_linear(part) and part.weight.is_cpu]
+    if not linears or not onednn_works():
+        return
+    is_small = sum(linear.weight.numel() for linear in linears) * 4 <= PACKED_BYTES
+    for linear in linears:
+        if "forward" not in vars(linear):  # accelerate's device hooks live there
+            linear.forward = Product(linear, pack=is_small and linear.weight.dtype == torch.float32)
 
 
-def unembed(head: Any, stock: Any, hidden: Tensor, columns: list[int] | None = None) -> Tensor:
-    """The output layer in float32, for all tokens or a few. `stock` is its own forward."""
-    weight, bias = head.weight, head.bias
-    if type(head) is not nn.Linear or (weight.dtype == torch.float32 and columns is None):
-        logits = stock(hidden).float()
+def float32_logits(
+    layer: Any, stock_forward: Callable[[Tensor], Tensor], hidden: Tensor, columns: list[int] | None
+) -> Tensor:
+    """The output layer in float32, for all tokens or a few."""
+    if not is_plain_linear(layer) or (layer.weight.dtype == torch.float32 and columns is None):
+        logits = stock_forward(hidden).float()
         return logits if columns is None else logits[..., columns]
+    weight, bias = layer.weight, layer.bias
     hidden = hidden.to(weight.device)
     if columns is not None:
-        weight, bias = weight[columns], bias if bias is None else bias[columns]
-    if hidden.is_cuda and hidden.dtype == weight.dtype != torch.float32 and not hidden.requires_grad:
+        weight = weight[columns]
+        bias = None if bias is None else bias[columns]
+    if _has_float32_output(hidden, weight):
         logits = torch.mm(hidden.flatten(0, -2), weight.T, out_dtype=torch.float32).unflatten(0, hidden.shape[:-1])
     else:  # in slices, because the whole matrix in float32 can take gigabytes
         logits = torch.cat([product(hidden.float(), part.float(), None) for part in weight.split(UNEMBED_ROWS)], -1)
     return logits if bias is None else logits + bias
+
+
+def _has_float32_output(hidden: Tensor, weight: Tensor) -> bool:
+    """Whether the device can multiply these 16-bit tensors straight into float32."""
+    if not hidden.is_cuda or hidden.requires_grad or hidden.dtype != weight.dtype:
+        return False
+    if weight.dtype == torch.bfloat16:
+        return torch.cuda.get_device_capability(hidden.device) >= (8, 0)
+    return weight.dtype == torch.float16

@@ -7,34 +7,41 @@ import torch
 from torch import Tensor
 
 from ...errors import IclError
-from ..encoding import Scored
-from ..requests import HeadMask
-from .engine import Engine, Read
-from .forest import Run
+from ..encoding import Encoder
+from ..requests import Score
+from .engine import Engine, LogitReader
+from .forest import Point, TokenSequence
+from .prefixes import PrefixCache
 
-Items = Sequence[tuple[Scored, HeadMask | None]]
 
+class Scoring:
+    """The sequences that answer some `Score` requests. Pass `reader` to the engine with them, then read `results`."""
 
-def scoring(items: Items) -> tuple[list[Run], Read, Tensor]:
-    """The runs, what to read from them, and where the totals will be: one per continuation, item after item."""
-    runs: list[Run] = []
-    points: list[tuple[int, int]] = []
-    targets: list[int] = []
-    for scored, mask in items:
-        for tokens in scored.sequences:
-            points += [(len(runs), position) for position in range(scored.start - 1, len(tokens) - 1)]
-            targets += tokens[scored.start :]
-            runs.append(Run(tokens[:-1], mask))  # nothing is predicted from the last token
-    owners, wanted = torch.tensor([run for run, _ in points]), np.array(targets)
-    totals = torch.zeros(len(runs), dtype=torch.float64)
+    def __init__(self, encoder: Encoder, requests: Sequence[Score]) -> None:
+        self.sequences: list[TokenSequence] = []
+        points: list[Point] = []
+        targets: list[int] = []
+        for request in requests:
+            scored = encoder.scored(request)
+            for tokens in scored.sequences:
+                points += [(len(self.sequences), position) for position in range(scored.start - 1, len(tokens) - 1)]
+                targets += tokens[scored.start :]
+                self.sequences.append(TokenSequence(tokens[:-1], request.mask))  # the last token predicts nothing
+        self.reader = LogitReader(points, self._add)
+        self._sequence_of_point = torch.tensor([sequence for sequence, _ in points])
+        self._targets = np.array(targets)
+        self._totals = torch.zeros(len(self.sequences), dtype=torch.float64)
+        self._counts = [len(request.continuations) for request in requests]
 
-    def add(indices: np.ndarray, rows: np.ndarray, logits: Tensor) -> None:
-        values = (logits[rows, wanted[indices]] - _log_total(logits)[rows]).cpu().double()
+    def results(self) -> list[Tensor]:
+        """For each request: [continuation]."""
+        return list(self._totals.split(self._counts)) if self._counts else []
+
+    def _add(self, points: np.ndarray, rows: np.ndarray, logits: Tensor) -> None:
+        values = (logits[rows, self._targets[points]] - _log_total(logits)[rows]).cpu().double()
         if values.isnan().any():
             raise IclError("The model gave NaN scores. Check its weights, or try dtype=float32.")
-        totals.index_add_(0, owners[indices], values)
-
-    return runs, Read(points, add), totals
+        self._totals.index_add_(0, self._sequence_of_point[points], values)
 
 
 def _log_total(logits: Tensor) -> Tensor:
@@ -42,11 +49,14 @@ def _log_total(logits: Tensor) -> Tensor:
 
     Taking it in halves stays within 1e-4 both of the exact value and of what other tools report.
     """
-    return torch.logaddexp(*(half.amax(-1) - half.log_softmax(-1).amax(-1) for half in logits.chunk(2, -1)))
+    first, second = (half.amax(-1) - half.log_softmax(-1).amax(-1) for half in logits.chunk(2, -1))
+    return torch.logaddexp(first, second)
 
 
-def log_probabilities(engine: Engine, items: Items) -> Tensor:
-    """Differentiable where gradients are on."""
-    runs, read, totals = scoring(items)
-    engine.forward(runs, read)
-    return totals
+def log_probabilities(
+    engine: Engine, encoder: Encoder, requests: Sequence[Score], prefixes: PrefixCache | None = None
+) -> list[Tensor]:
+    """For each request: [continuation]. Differentiable where gradients are on."""
+    scoring = Scoring(encoder, requests)
+    engine.forward(scoring.sequences, scoring.reader, prefixes=prefixes)
+    return scoring.results()

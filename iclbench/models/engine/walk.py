@@ -1,6 +1,8 @@
 """Runs a forest through the model layer by layer. Only one layer's keys and values exist at a time."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -8,99 +10,146 @@ import torch
 from torch import Tensor
 
 from .attention import Formula, Tiles, additive, handled_by
-from .ends import Ends
+from .budget import Budget
+from .embedding import BlockArguments, Embedding
 from .hooks import Hooks
+from .prefixes import Handover
 
-CPU_ROWS, GPU_ROWS = 640, 16_384  # per call of a block: on a CPU, few enough for the activations to stay in its cache
-CALL_PAIRS = 1 << 22  # rows × ancestors in one call
-KEPT_PAIRS = 1 << 26  # tiles are kept from layer to layer only below this
+KeyValueReader = Callable[[int, Tensor, Tensor], None]
+"""Receives a layer's number, and its keys and values as [node, head, width]."""
+
+
+@dataclass
+class _Chunk:
+    """Nodes that go through a block together, and what needn't be worked out for them in each layer again."""
+
+    nodes: np.ndarray
+    index: Tensor  # the nodes, on the device
+    tiles: dict[int | None, Tiles] = field(default_factory=dict)  # by sliding window
+    arguments: dict[int, Tensor] = field(default_factory=dict)  # its rows of a block's argument, by that one's id
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One call of one block."""
+
+    layer: int
+    chunk: _Chunk
+    opens_layer: bool
 
 
 class Walk:
-    def __init__(self, ends: Ends, hooks: Hooks, keep: Callable[[int, Tensor, Tensor], None] | None = None) -> None:
-        """`keep` receives each layer's keys and values, [node, head, width]."""
-        self.ends, self.hooks, self.keep = ends, hooks, keep
-        self.anatomy, self.forest = ends.anatomy, hooks.forest
-        self._paths, self._owner, self._positions = map(
-            ends.tensor, (self.forest.paths, self.forest.owner, self.forest.positions)
-        )
-        self._depth = self.forest.paths.shape[1]
-        self._stores: list[Tensor] = []
-        self._tiles: dict[tuple[int, int | None], Tiles] = {}
-        self._selected: dict[tuple[int, int], Tensor] = {}
+    def __init__(
+        self,
+        embedding: Embedding,
+        hooks: Hooks,
+        budget: Budget,
+        handover: Handover | None = None,
+        reader: KeyValueReader | None = None,
+    ) -> None:
+        self.embedding, self.hooks, self.budget = embedding, hooks, budget
+        self.anatomy, self.forest = embedding.anatomy, hooks.forest
+        self._handover, self._reader = handover, reader
+        self._paths = embedding.tensor(self.forest.paths)
+        self._made_by = embedding.tensor(self.forest.made_by)
+        self._positions = embedding.tensor(self.forest.positions)
+        self._keys = self._values = torch.empty(0)  # of the current layer: [node, head, width]
 
     def run(self) -> Tensor:
         """The last block's output for every node."""
         forest = self.forest
-        most = min(CPU_ROWS if self.ends.device.type == "cpu" else GPU_ROWS, max(16, CALL_PAIRS // self._depth))
+        regroup_at = {0, *np.unique(forest.start).tolist(), *np.unique(forest.stop).tolist()}
         with handled_by(self.anatomy.config, self._attend):
-            hidden, calls = self.ends.embed(forest.tokens, forest.positions)
+            hidden, arguments = self.embedding.embed(forest.tokens, forest.positions)
             with self.hooks.attached():
-                for self._layer, (layer, (args, kwargs)) in enumerate(zip(self.anatomy.layers, calls, strict=True)):  # noqa: B020
-                    if self._layer == 0 or self._layer in forest.start or self._layer in forest.stop:
-                        self._join(hidden)
-                        active = forest.active(self._layer)
-                        chunks = [(c, self.ends.tensor(c)) for c in np.array_split(active, -(-len(active) // most))]
-                    for self.hooks.rows, self._rows in chunks:
-                        own = {name: self._select(value) for name, value in kwargs.items()}
-                        output = layer.block(hidden.index_select(0, self._rows)[None], *self._select(args), **own)
-                        output = output[0] if isinstance(output, tuple) else output
-                        hidden.index_copy_(0, self._rows, output[0].to(hidden))
-                    if self.keep:
-                        self.keep(self._layer, *self._stores)
-                    if torch.is_grad_enabled():  # the graph holds on to this layer's stores
-                        self._stores = []
-        self._layer += 1
-        self._join(hidden)
+                for layer in range(forest.layers):
+                    if layer in regroup_at:
+                        self._start_nodes(layer, hidden)
+                        chunks = self._regroup(layer)
+                    for chunk in chunks:
+                        self._run_step(_Step(layer, chunk, chunk is chunks[0]), hidden, arguments[layer])
+                    if self._handover:
+                        self._handover.save(layer, self._keys, self._values)
+                    if self._reader:
+                        self._reader(layer, self._keys, self._values)
+        self._start_nodes(forest.layers, hidden)
         return hidden
 
-    def _join(self, hidden: Tensor) -> None:
+    def _start_nodes(self, layer: int, hidden: Tensor) -> None:
         """Nodes that start here take over from their bases."""
-        joining = np.flatnonzero(self.forest.start == self._layer)
-        if self._layer and len(joining):
-            hidden[joining] = hidden[self.forest.base[joining]]
-        self._holder = self.ends.tensor(self.forest.resolve(np.arange(self.forest.size), self._layer))
-        self._tiles.clear()
-        self._selected.clear()
+        starting = np.flatnonzero(self.forest.start == layer)
+        if layer > 0 and len(starting):
+            hidden[starting] = hidden[self.forest.base[starting]]
 
-    def _select(self, value: Any) -> Any:
-        """The current rows of a block's argument, if it has one entry per token."""
-        if isinstance(value, tuple):
-            return tuple(map(self._select, value))
-        if not isinstance(value, Tensor) or value.shape[:2] != (1, self.forest.size):
-            return value
-        key = (id(value), self.hooks.rows[0])
-        if key not in self._selected:
-            self._selected[key] = value.index_select(1, self._rows.to(value.device))
-        return self._selected[key]
+    def _regroup(self, layer: int) -> list[_Chunk]:
+        forest, budget = self.forest, self.budget
+        self._resolved = self.embedding.tensor(forest.resolve(np.arange(forest.size), layer))
+        active = forest.active(layer)
+        most = min(budget.block_tokens, max(16, budget.attention_pairs // forest.depth))
+        parts = np.array_split(active, ceil(len(active) / most))
+        return [_Chunk(nodes, self.embedding.tensor(nodes)) for nodes in parts]
 
-    def _ancestors(self, rows: Tensor, depth: int) -> tuple[Tensor, Tensor]:
-        """For each row and position: the node there (the row's own where it can't look), and whether it can."""
-        behind = self._positions[rows, None] - torch.arange(depth, device=rows.device)
-        visible = (behind >= 0) & (behind < (self.anatomy.window(self._layer) or depth))
-        return torch.where(visible, self._holder[self._paths[self._owner[rows], :depth]], rows[:, None]), visible
+    def _run_step(self, step: _Step, hidden: Tensor, arguments: BlockArguments) -> None:
+        chunk = step.chunk
+        self._step = step  # for `_attend`, which the block calls
+        self.hooks.expect(chunk.nodes, chunk.index)
+        args = self._rows_of(arguments.args, chunk)
+        kwargs = {name: self._rows_of(value, chunk) for name, value in arguments.kwargs.items()}
+        output = self.anatomy.layers[step.layer].block(hidden.index_select(0, chunk.index)[None], *args, **kwargs)
+        if isinstance(output, tuple):
+            output = output[0]
+        hidden.index_copy_(0, chunk.index, output[0].to(hidden))
 
-    def _attend(self, _: Any, query: Tensor, key: Tensor, value: Tensor, formula: Formula) -> Tensor:
-        if not self._stores or (self._stores[0].device, self._stores[0].shape[1:]) != (key.device, key.shape[1:]):
-            self._stores = [new.new_empty(self.forest.size, *new.shape[1:]) for new in (key, value)]
-        for store, new in zip(self._stores, (key, value), strict=True):
-            store.index_copy_(0, self._rows.to(new.device), new)
+    def _rows_of(self, argument: Any, chunk: _Chunk) -> Any:
+        """A chunk's rows of a block's argument, if that has one entry per token."""
+        if isinstance(argument, tuple):
+            return tuple(self._rows_of(part, chunk) for part in argument)
+        if not isinstance(argument, Tensor) or argument.shape[:2] != (1, self.forest.size):
+            return argument
+        if id(argument) not in chunk.arguments:
+            chunk.arguments[id(argument)] = argument.index_select(1, chunk.index.to(argument.device))
+        return chunk.arguments[id(argument)]
+
+    def _attend(self, _module: Any, query: Tensor, key: Tensor, value: Tensor, formula: Formula) -> Tensor:
+        layer, chunk = self._step.layer, self._step.chunk
+        if self._step.opens_layer:
+            self._open_layer(layer, key, value)
+        index = chunk.index.to(key.device)
+        self._keys.index_copy_(0, index, key)
+        self._values.index_copy_(0, index, value)
         self._record_weights(query, formula)
-        name = (self.hooks.rows[0], self.anatomy.window(self._layer))
-        tiles = self._tiles.get(name)
+        window = self.anatomy.window(layer)
+        tiles = chunk.tiles.get(window)
         if tiles is None:
-            depth = int(self.forest.positions[self.hooks.rows].max()) + 1
-            tiles = Tiles(self._ancestors(self._rows, depth)[0], self.forest.size)
-            if self.forest.size * self._depth <= KEPT_PAIRS:
-                self._tiles[name] = tiles
-        return tiles.attend(query, self._stores[0], self._stores[1], formula)
+            depth = int(self.forest.positions[chunk.nodes].max()) + 1
+            ancestors, _ = self._ancestors(chunk.index, depth)
+            tiles = Tiles(ancestors, self.forest.size)
+            if self.forest.size * self.forest.depth <= self.budget.kept_attention_pairs:
+                chunk.tiles[window] = tiles
+        return tiles.attend(query, self._keys, self._values, formula)
+
+    def _open_layer(self, layer: int, key: Tensor, value: Tensor) -> None:
+        fits = self._keys.device == key.device and self._keys.shape[1:] == key.shape[1:]
+        if not fits or torch.is_grad_enabled():  # a graph holds on to each layer's keys and values
+            self._keys = key.new_empty(self.forest.size, *key.shape[1:])
+            self._values = value.new_empty(self.forest.size, *value.shape[1:])
+        if self._handover:
+            self._handover.load(layer, self._keys, self._values)
+
+    def _ancestors(self, nodes: Tensor, depth: int) -> tuple[Tensor, Tensor]:
+        """For each node and position: the node there (itself where it can't look), and whether it can."""
+        behind = self._positions[nodes, None] - torch.arange(depth, device=nodes.device)
+        visible = (behind >= 0) & (behind < (self.anatomy.window(self._step.layer) or depth))
+        on_path = self._resolved[self._paths[self._made_by[nodes], :depth]]
+        return torch.where(visible, on_path, nodes[:, None]), visible
 
     def _record_weights(self, query: Tensor, formula: Formula) -> None:
         """Only the watched tokens' rows of the attention matrix are ever formed."""
-        points, rows = self.hooks.watching("weights", self._layer)
+        layer, chunk = self._step.layer, self._step.chunk
+        points, rows = self.hooks.watching("weights", layer)
         for point, row in zip(points, rows, strict=True):
-            nodes, visible = (t.to(query.device) for t in self._ancestors(self._rows[row : row + 1], self._depth))
-            key = self._stores[0][nodes].transpose(1, 2)
-            own = query[row].unflatten(0, (key.shape[1], -1))[None]
-            weights = formula.weights(own, key, additive(visible, torch.float32))
-            self.hooks.record("weights", self._layer, np.array([point]), weights.flatten(1, 2))
+            ancestors, visible = self._ancestors(chunk.index[row : row + 1], self.forest.depth)
+            keys = self._keys[ancestors.to(query.device)].transpose(1, 2)
+            grouped = query[row].unflatten(0, (keys.shape[1], -1))[None]
+            weights = formula.weights(grouped, keys, additive(visible.to(query.device), torch.float32))
+            self.hooks.record("weights", layer, np.array([point]), weights.flatten(1, 2))
