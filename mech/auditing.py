@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from math import ceil, log
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from iclbench.data.loading import LABEL_WORDING
 from iclbench.errors import IclError
 from iclbench.models.model import Model
 from iclbench.models.requests import Generate, HeadMask, Prompt, Score
+from iclbench.trials.answers.thinking import whole_characters
 from iclbench.trials.episode import Example
 from iclbench.trials.template import OneMessage
 from iclbench.trials.wording import Wording
@@ -20,14 +23,25 @@ from iclbench.trials.wording import Wording
 Examples = Sequence[tuple[str, str]]
 FEWEST, MOST = 3, 2000
 GROUP = 24  # examples in one prompt. A longer list is checked in groups, so time grows only linearly.
+HAND = 4  # examples of one class that stay together in a group
 FALSE_ALARMS = 0.05  # the share of clean sets that a calibrated threshold flags
-# The default threshold is this plus ln(number of examples), for labels and for open answers. See docs/repair.md.
-BASE_THRESHOLD = {True: 2.0, False: 2.0}
+CALIBRATION_SETS = 39
+BASE_THRESHOLD = 2.0  # the default threshold is this plus ln(number of examples)
+LEAST_LOGPROB = -1e4  # stands for minus infinity, which can't be subtracted from itself
+# In bytes of UTF-8, which follow a text's information more evenly across scripts than characters or words do.
+SHORT_ANSWER, WORD = 16, 6
 
 
 def are_labels(answers: Sequence[str]) -> bool:
     """Answers are classes if at least half of the examples share theirs with another."""
     return 2 * sum(count for count in Counter(answers).values() if count > 1) >= len(answers)
+
+
+class Check(NamedTuple):
+    """One example, asked about after the others."""
+
+    request: Score
+    answers: list[str]  # one for each of the request's continuations, the example's own first
 
 
 @dataclass(frozen=True)
@@ -41,68 +55,103 @@ class Auditor:
         """In nats, for each example of each set; NaN for the only example of a class.
 
         For labels: how much likelier the best other label is. For open answers: how much less likely the answer is
-        than the set's other answers are in their own places.
+        than the set's other answers are in their own places, word for word if any is long.
         """
-        results = iter(self.model.run(request for examples in sets for request, _ in self._questions(examples)))
-        found = []
+        checks = [check for examples in sets for check in self._checks(examples)]
+        results = iter(self.model.run(check.request for check in checks))
+        measure = _label_suspicion if self.labelled else _open_suspicion
+        suspicions = []
         for examples in sets:
-            scores, counts = [next(results) for _ in examples], Counter(answer for _, answer in examples)
-            if self.labelled:
-                values = [max(own[1:], default=np.nan) - own[0] for own in scores]
-                found.append(np.where([counts[answer] > 1 for _, answer in examples], values, np.nan))
-            else:
-                given = np.array([own[0] for own in scores]).clip(-1e4)
-                found.append(np.array([np.median(np.delete(given, at)) - own for at, own in enumerate(given)]))
-        return found
+            scores = list(islice(results, len(examples)))
+            suspicions.append(measure([answer for _, answer in examples], scores))
+        return suspicions
 
     def expected(self, examples: Examples) -> list[str]:
         """The likeliest label, or the model's own continuation for open answers."""
-        questions = self._questions(examples)
+        checks = self._checks(examples)
         if self.labelled:
-            scores = self.model.run(request for request, _ in questions)
-            return [answers[int(np.argmax(own))] for (_, answers), own in zip(questions, scores, strict=True)]
-        budget = 8 + max(len(answer) for _, answer in examples)
-        replies = self.model.run(Generate(q.prompt, min(budget, 64), ("\n",), mask=self.mask) for q, _ in questions)
-        return [(reply.text or "").strip() for reply in replies]
+            results = self.model.run(check.request for check in checks)
+            return [check.answers[int(np.argmax(scores))] for check, scores in zip(checks, results, strict=True)]
+        budget = min(8 + max(len(answer) for _, answer in examples), 64)
+        replies = self.model.run(Generate(check.request.prompt, budget, ("\n",), mask=self.mask) for check in checks)
+        return [whole_characters(reply.text or "").strip() for reply in replies]
 
     def calibrate(self, clean_sets: Sequence[Examples]) -> float:
         """The threshold that flags 5% of sets like these, which must hold no errors."""
         rank = ceil((len(clean_sets) + 1) * (1 - FALSE_ALARMS) - 1e-9)
         if rank > len(clean_sets):
             raise IclError(f"Calibration takes at least 19 clean sets, not {len(clean_sets)}.")
-        return float(sorted(np.nan_to_num(own, nan=-np.inf).max() for own in self.suspicion(clean_sets))[rank - 1])
+        highest = [np.nan_to_num(suspicions, nan=-np.inf).max() for suspicions in self.suspicion(clean_sets)]
+        return float(sorted(highest)[rank - 1])
 
-    def _questions(self, examples: Examples) -> list[tuple[Score, list[str]]]:
-        """For each example, the request and its answers, the given one first."""
-        questions, labels = {}, sorted({answer for _, answer in examples})
+    def _checks(self, examples: Examples) -> list[Check]:
+        """One for each example, in their order."""
+        labels = sorted({answer for _, answer in examples}) if self.labelled else []
+        checks = {}
         for group in self._groups(examples):
-            shown = labels if len(labels) <= GROUP else sorted({examples[row][1] for row in group})
+            offered = labels if len(labels) <= GROUP else sorted({examples[row][1] for row in group})
             for row in group:
-                answer = examples[row][1]
-                shown_last = [Example(*examples[other]) for other in (*(r for r in group if r != row), row)]
-                text = OneMessage(self.wording).lay_out(shown_last, "", False, self.wording.instruction)
-                (start, end), last = text.answers[-1], text.examples[-1]
-                context = text.prompt.text[:start].rstrip(" ")  # a space belongs to the token after it
-                before, after = text.prompt.text[len(context) : start], (text.prompt.text[end : last[1]] or "\n")
-                answers = [answer, *(label for label in shown if label != answer and self.labelled)]
-                prompt = Prompt.of(context[: last[0]], context[last[0] :], self.model.uses_chat("choice"))
-                questions[row] = Score(prompt, tuple(before + a + after for a in answers), self.mask), answers
-        return [questions[row] for row in range(len(examples))]
+                others = [examples[other] for other in group if other != row]
+                checks[row] = self._check(examples[row], others, offered)
+        return [checks[row] for row in range(len(examples))]
+
+    def _check(self, example: tuple[str, str], others: Examples, labels: Sequence[str]) -> Check:
+        shown = [Example(text, answer) for text, answer in (*others, example)]
+        rendered = OneMessage(self.wording).lay_out(shown, "", False, self.wording.instruction)
+        text, example_span, answer_span = rendered.prompt.text, rendered.examples[-1], rendered.answers[-1]
+        context = text[: answer_span.start].rstrip(" ")  # a space belongs to the token after it
+        before = text[len(context) : answer_span.start]
+        after = text[answer_span.end : example_span.end] or "\n"
+
+        _, given = example
+        answers = [given, *(label for label in labels if label != given)]
+        opening, prefill = context[: example_span.start], context[example_span.start :]
+        prompt = Prompt.of(opening, prefill, self.model.uses_chat("choice"))
+        return Check(Score(prompt, tuple(before + answer + after for answer in answers), self.mask), answers)
 
     def _groups(self, examples: Examples) -> list[list[int]]:
         """A class is dealt out in hands of 2 to 4, so that every example has company. Sorted lists are shuffled."""
-        members: dict[object, list[int]] = {}
+        members: dict[str | int, list[int]] = {}
         for row, (_, answer) in enumerate(examples):
             members.setdefault(answer if self.labelled else row, []).append(row)
-        hands = [hand.tolist() for rows in members.values() for hand in np.array_split(rows, ceil(len(rows) / 4))]
-        count = ceil(len(examples) / GROUP)
-        groups = [sorted(row for hand in hands[at::count] for row in hand) for at in range(count)]
-        return [Random(0).sample(group, len(group)) for group in groups]
+        hands = []
+        for rows in members.values():
+            hands += np.array_split(rows, ceil(len(rows) / HAND))
+        groups: list[list[int]] = [[] for _ in range(ceil(len(examples) / GROUP))]
+        for group, hand in zip(cycle(groups), hands):
+            group += hand.tolist()
+        return [Random(0).sample(sorted(group), len(group)) for group in groups]
 
 
-def default_threshold(count: int, labelled: bool) -> float:
+def _label_suspicion(answers: Sequence[str], scores: Sequence[Sequence[float]]) -> np.ndarray:
+    counts = Counter(answers)
+    suspicions = []
+    for answer, (given, *others) in zip(answers, scores, strict=True):
+        suspicions.append(max(others) - given if others and counts[answer] > 1 else np.nan)
+    return np.array(suspicions)
+
+
+def _open_suspicion(answers: Sequence[str], scores: Sequence[Sequence[float]]) -> np.ndarray:
+    surprises = -np.array([given for (given,) in scores]).clip(LEAST_LOGPROB)
+    lengths = _lengths(answers)
+    if lengths.max() > SHORT_ANSWER:  # every further word costs probability, however right it is
+        surprises /= np.maximum(lengths / WORD, 1)
+    return np.array([surprise - np.median(np.delete(surprises, row)) for row, surprise in enumerate(surprises)])
+
+
+def _lengths(answers: Sequence[str]) -> np.ndarray:
+    """In bytes, without the words that most answers share, such as JSON keys: those cost no probability."""
+    users = Counter(word for answer in answers for word in set(answer.split()))
+    lengths = []
+    for answer in answers:
+        telling = [word for word in answer.split() if 2 * users[word] <= len(answers)]
+        lengths.append(len(" ".join(telling).encode(errors="replace")))
+    return np.array(lengths)
+
+
+def default_threshold(count: int) -> float:
     """More examples are more chances of a false alarm."""
-    return BASE_THRESHOLD[labelled] + log(count)
+    return BASE_THRESHOLD + log(count)
 
 
 def audit(
@@ -126,7 +175,7 @@ def audit(
     auditor = Auditor(model, wording or (LABEL_WORDING if labelled else Wording()), labelled)
     if threshold is None and trusted is not None:
         threshold = auditor.calibrate(_sets_like(examples, trusted, labelled))
-    threshold = default_threshold(len(examples), labelled) if threshold is None else threshold
+    threshold = default_threshold(len(examples)) if threshold is None else threshold
     table = pd.DataFrame(examples, columns=["input", "answer"])
     table = table.assign(expected=auditor.expected(examples), suspicion=auditor.suspicion([examples])[0])
     flagged = (table.suspicion > threshold) & (table.expected != table.answer)
@@ -135,15 +184,23 @@ def audit(
     return table.sort_values("suspicion", ascending=False, kind="stable")
 
 
-def _sets_like(examples: Examples, trusted: Examples, labelled: bool, count: int = 39) -> list[Examples]:
+def _sets_like(examples: Examples, trusted: Examples, labelled: bool) -> list[Examples]:
     """Draws of trusted examples, with as many of each class as the audited set has."""
-    random, pools = Random(0), dict[str | None, list[tuple[str, str]]]()
+    pools: dict[str | None, list[tuple[str, str]]] = {}
     for text, answer in sorted(set(trusted)):
         pools.setdefault(answer if labelled else None, []).append((text, answer))
-    wanted = Counter(answer if labelled else None for _, answer in examples)
-    for label, needed in wanted.items():
-        if needed > 1 and len(pools.get(label, ())) < 2 * needed:
+    counts = Counter(answer if labelled else None for _, answer in examples)
+    wanted = {label: count for label, count in counts.items() if count > 1}
+    for label, count in wanted.items():
+        if len(pools.get(label, ())) < 2 * count:
             what = f"examples of {label!r}" if labelled else "examples"
-            raise IclError(f"Calibration needs at least {2 * needed} trusted {what}. Add some, or leave it out.")
-    kept = [(pools[label], needed) for label, needed in wanted.items() if needed > 1]
-    return [[pair for pool, needed in kept for pair in random.sample(pool, needed)] for _ in range(count)]
+            raise IclError(f"Calibration needs at least {2 * count} trusted {what}. Add some, or leave it out.")
+
+    random = Random(0)
+    sets: list[Examples] = []
+    for _ in range(CALIBRATION_SETS):
+        drawn = []
+        for label, count in wanted.items():
+            drawn += random.sample(pools[label], count)
+        sets.append(drawn)
+    return sets

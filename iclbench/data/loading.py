@@ -1,12 +1,14 @@
 """From what a user typed to a task: a registered name, a data file, a task file, or `file.py:name`."""
 
 import runpy
+from copy import copy
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from ..errors import IclError
 from ..models.model import Model, load_model
+from ..trials.answers.scorers import scorer_for
 from ..trials.episode import FEWEST_SHOTS
 from ..trials.settings import Settings, preset
 from ..trials.study import Study
@@ -63,10 +65,16 @@ def load_tasks(settings: Settings) -> list[Task]:
 
 def load_study(model: Model, task: str | Path | Task, preset_name: str = "quick", **changes: Any) -> Study:
     """A model on a task, as the benchmarks see it. `changes` are settings, such as queries=30 or mode="generate"."""
+    function = changes.pop("scorer") if callable(changes.get("scorer")) else None  # settings hold only text
     settings = preset(preset_name).updated(**changes)
     if not isinstance(task, Task):
         task = load_task(task, settings)
         _check_options_apply(settings, [task])
+    if function:
+        task = copy(task)
+        task.scorer = function
+    if settings.scorer or task.scorer:
+        scorer_for(task, settings)  # refuses a scorer that doesn't fit, before any work
     judge = load_model(settings.judge) if settings.judge else None
     return Study(model, task, settings, judge)
 

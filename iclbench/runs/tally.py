@@ -1,12 +1,9 @@
-"""How the trials of a run were answered: ties, missing answers, and the judge's agreement with extraction."""
+"""How the trials of a run were answered: ties, readable replies, and the judge's agreement with the scorer."""
 
 import pandas as pd
 
-from ..trials.answers.extraction import normal
-
-HEADINGS = {
-    "tie": "ties",
-    "unanswered": "no answer found",
+UNREADABLE = {
+    "unanswered": "no clear answer",
     "cut_off": "cut off",
     "no_content": "no content",
     "unjudged": "verdict unreadable",
@@ -14,17 +11,47 @@ HEADINGS = {
 
 
 def tally(trials: pd.DataFrame) -> pd.DataFrame:
+    """A row for each model and task. A cell is empty where that way of answering wasn't used."""
     rows = []
-    for (model, task), own in trials.groupby(["model", "task"], sort=False):
-        row = {"model": model, "task": task, "trials": len(own)}
-        shown = list(HEADINGS)[:1] if own.logprobs.notna().any() else list(HEADINGS)[1:]
-        row |= {HEADINGS[status]: int((own.status == status).sum()) for status in shown}
-        judged = own[own.judged.notna()]
+    for (model, task), group in trials.groupby(["model", "task"], sort=False):
+        row = {"model": model, "task": task, "trials": len(group)}
+        replies = _generated(group)
+        if len(replies) < len(group):
+            row["ties"] = _count(group, "tie")
+        if len(replies):
+            row["readable replies"] = _share(_count(replies, "answered"), len(replies))
+            row |= {heading: _count(replies, status) for status, heading in UNREADABLE.items()}
+        judged = replies[replies.judged.notna()]
         if len(judged):
-            found = zip(judged.prediction, judged.answer, judged.judged, strict=True)
-            agreed = sum(
-                (isinstance(p, str) and normal(p) == normal(answer)) == verdict for p, answer, verdict in found
-            )
-            row["judge agrees with extraction"] = f"{agreed} of {len(judged)} ({agreed / len(judged):.0%})"
+            agrees = (judged.prediction == judged.answer) == judged.judged.astype(bool)
+            row["judge agrees with scorer"] = _share(int(agrees.sum()), len(judged))
         rows.append(row)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows, dtype=object).where(pd.notna, "")
+
+
+def readable(trials: pd.DataFrame) -> list[str]:
+    """A sentence for each model and task that has generated replies."""
+    sentences = []
+    for (model, task), replies in _generated(trials).groupby(["model", "task"], sort=False):
+        sentence = f"{model} on {task}: {_share(_count(replies, 'answered'), len(replies))} replies are readable."
+        causes = []
+        for status, heading in UNREADABLE.items():
+            if count := _count(replies, status):
+                causes.append(f"{heading}: {count:,}")
+        if causes:
+            sentence += f" The rest count as wrong ({'; '.join(causes)})."
+        sentences.append(sentence)
+    return sentences
+
+
+def _generated(trials: pd.DataFrame) -> pd.DataFrame:
+    return trials[trials.logprobs.isna()]
+
+
+def _count(trials: pd.DataFrame, status: str) -> int:
+    return int((trials.status == status).sum())
+
+
+def _share(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{part:,} of {whole:,} ({100 * part // whole}%)"

@@ -1,6 +1,7 @@
 """What a run stores about each of its tasks, under `provenance.tasks`."""
 
 import hashlib
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from ..errors import IclError, first_line
 from ..trials.accuracy import chance
+from ..trials.answers.function import function_name
 from ..trials.sample import Sample
 from .run import Run
 from .stored import Stored
@@ -76,8 +78,10 @@ def facts_of_run(run: Run, task: str) -> TaskFacts:
     return facts
 
 
-def _identified(scorer: str | None) -> str | None:
+def _identified(scorer: str | Callable[..., object] | None) -> str | None:
     """A Python scorer is known by its code, wherever the file lies."""
+    if callable(scorer):
+        scorer = function_name(scorer)
     script, _, function = (scorer or "").rpartition(":")
     path = Path(script).expanduser()
     if path.suffix != ".py" or not path.is_file():

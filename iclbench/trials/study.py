@@ -14,6 +14,7 @@ from .answers.answering import Answering, Question
 from .answers.generated import Generated
 from .answers.judged import Judged
 from .answers.likelihood import Likelihood
+from .answers.scorers import scorer_for
 from .condition import Treatment
 from .episode import Episode, Trial, sweep
 from .missing import Scenario
@@ -55,6 +56,8 @@ class Study:
         """The one that was named, or else the best for this task and model."""
         if self.settings.mode:
             return self.settings.mode
+        if self.settings.scorer or self.task.scorer:
+            return "generate"
         # Choosing among other rows' answers would be trivially easy.
         if self.task.open_answers or self.judge or not self.model.backend.can_score(self.template.has_turns):
             return "generate"
@@ -64,7 +67,7 @@ class Study:
     def answering(self) -> Answering:
         if self.mode == "choice":
             return Likelihood(self.model, self.template)
-        generated = Generated(self.model, self.template, self.task, self.settings)
+        generated = Generated(self.model, self.template, self.task, self.settings, scorer_for(self.task, self.settings))
         return Judged(generated, self.judge) if self.judge else generated
 
     def on(self, task: Task) -> "Study":

@@ -8,9 +8,9 @@ from ...models.requests import Generation
 from ..episode import Trial
 from ..record import Answer
 from .answering import Answering, Question
-from .extraction import without_thinking
 from .generated import Generated
-from .judge import judge_replies
+from .judge import Case, judge_replies
+from .thinking import after_thinking
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,15 @@ class Judged(Answering):
 
     def read(self, questions: Sequence[Question], results: Sequence[Generation]) -> list[Answer]:
         answers = self.generated.read(questions, results)
-        whole, pairs = [], []
+        to_judge, cases = [], []
         for question, result, answer in zip(questions, results, answers, strict=True):
-            if answer.status in ("answered", "unanswered"):
-                whole.append(answer)
-                pairs.append((without_thinking(result.text or "", result.thinking), question.trial.episode.answer))
-        for answer, verdict in zip(whole, judge_replies(self.judge, pairs), strict=True):
+            episode, reply = question.trial.episode, after_thinking(result)
+            if answer.correct:  # the verdict replaces `correct`, so this is how the scorer's view is kept
+                answer.prediction = episode.answer
+            if answer.status in ("answered", "unanswered") and reply.strip():
+                to_judge.append(answer)
+                cases.append(Case(reply, episode.right_answers))
+        for answer, verdict in zip(to_judge, judge_replies(self.judge, cases), strict=True):
             answer.judged, answer.correct = verdict, bool(verdict)
             answer.status = "unjudged" if verdict is None else "answered"
         return answers

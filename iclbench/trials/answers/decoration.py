@@ -1,0 +1,33 @@
+"""The markup and punctuation that a model puts around an answer."""
+
+_PAIRS = (
+    *((mark, mark) for mark in ("```", "**", "__", "$$", "*", "_", "`", "$", '"', "'")),
+    ("“", "”"),
+    ("‘", "’"),
+    ("«", "»"),
+    ("「", "」"),
+    (r"\(", r"\)"),
+    (r"\[", r"\]"),
+    (r"\text{", "}"),
+    (r"\textbf{", "}"),
+    (r"\mathrm{", "}"),
+    (r"\mathbf{", "}"),
+)
+_MOST_LAYERS = 6
+
+
+def peeled(text: str) -> list[str]:
+    """The text, and what is left as each layer comes off: quotes, emphasis, math delimiters, a full stop."""
+    layers = [text.strip()]
+    while len(layers) < _MOST_LAYERS and (inner := _inside(layers[-1]).strip()):
+        layers.append(inner)
+    return layers
+
+
+def _inside(text: str) -> str:
+    for opening, closing in _PAIRS:
+        if text.startswith(opening) and text.endswith(closing):
+            return text[len(opening) : -len(closing)]
+    if text.endswith((".", "。")) and not text.endswith(".."):
+        return text[:-1]
+    return ""
