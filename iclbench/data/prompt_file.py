@@ -104,10 +104,10 @@ def _document(path: Path) -> Any:
 
 def _message(path: Path, number: int, entry: Any) -> Message:
     place = f"{path}, message {number}"
-    if not isinstance(entry, dict) or entry.get("role") not in ROLES:
-        raise IclError(
-            f"{place}: expected a content and a role, one of {', '.join(ROLES)}, not {listed([str(entry)])}."
-        )
+    if not isinstance(entry, dict):
+        raise IclError(f'{place}: expected {{"role": …, "content": …}}, not {listed([str(entry)])}.')
+    if entry.get("role") not in ROLES:
+        raise IclError(f"{place}: the role is {listed([str(entry.get('role'))])}. Use one of {', '.join(ROLES)}.")
     text = text_of(entry.get("content"))
     if text is None:
         raise IclError(

@@ -175,7 +175,7 @@ def changed(place, **values):
         (changed(2, content=True), "message 3: the content is not text"),
         (changed(2, content="\ud83d"), "message 3 holds half of an emoji"),
         (changed(2, name="x"), "message 3: .* Remove 'name'"),
-        (changed(3, role="robot"), "message 4: expected a content and a role"),
+        (changed(3, role="robot"), "message 4: the role is 'robot'"),
         (changed(4, content="Mood: unknown"), r"message 5 \(assistant: 'Mood: unknown'\): can't find the label"),
         (changed(4, content="cross"), "message 3 .* isn't in the same form"),
         (messages(examples=[("a", "1"), ("b", "0"), ("c", "1")]), "one of the test rows' labels"),
