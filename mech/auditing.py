@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from iclbench.data.loading import LABEL_WORDING
+from iclbench.data.table_tasks import LABEL_WORDING
 from iclbench.errors import IclError
 from iclbench.models.model import Model
 from iclbench.models.requests import Generate, HeadMask, Prompt, Score

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..data.columns import Wanted
 from ..data.examples import Examples, examples_from
-from ..data.loading import LABEL_WORDING, describe
+from ..data.loading import describe
+from ..data.table_tasks import LABEL_WORDING
 from ..data.tables import read_table
 from ..data.taskfile import TaskFile
 from ..errors import IclError

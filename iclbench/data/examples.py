@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Literal
 
@@ -16,7 +15,6 @@ from . import promptfoo
 from .choices import LETTER, Choices, OptionColumns, lettered, options_in_inputs
 from .columns import Columns, Wanted, choose_columns
 from .table import Table, header, listed
-from .tables import read_table
 
 Kind = Literal["labels", "mapping", "rules"]
 MANY_CLASSES = 20
@@ -136,11 +134,6 @@ def folded(texts: pd.Series) -> pd.Series:
     return spaced(texts).str.lower()
 
 
-def read_examples(path: Path, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Examples:
-    wanted = Wanted(inputs, outputs)
-    return examples_from(read_table(path, wanted.names), wanted)
-
-
 def examples_from(table: Table, wanted: Wanted) -> Examples:
     wanted = replace(wanted, outputs=[_output_column(table, name, wanted.scorer) for name in wanted.outputs])
     columns = choose_columns(table, wanted)
@@ -187,7 +180,7 @@ def _output_column(table: Table, name: str, scorer: str | None) -> str:
     if column not in table.objects or column in table.rows:
         return name
     parts = [other for other in table.rows if other.startswith(f"{column}.")]
-    if scorer != "json":
+    if not (scorer or "").startswith("json"):
         raise IclError(
             f"{table.path}: {name!r} holds objects. Name one of their fields ({listed(parts, 10)}), "
             "or add --icl-scorer=json to ask for the whole object."

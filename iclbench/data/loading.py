@@ -14,11 +14,9 @@ from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from ..trials.task import Task
 from .prompt_task import prompt_task
-from .table_tasks import LABEL_WORDING, table_task
+from .table_tasks import table_task
 from .tables import SUFFIXES
 from .taskfile import TaskFile
-
-__all__ = ["LABEL_WORDING", "describe", "load_study", "load_task", "load_tasks"]
 
 
 def load_task(source: str | Path, settings: Settings | None = None) -> Task:

@@ -37,10 +37,6 @@ class TaskFile(BaseModel):
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
-    @property
-    def outputs(self) -> list[str]:
-        return self.output
-
     @classmethod
     def read(cls, path: Path) -> "TaskFile":
         check_file(path)
