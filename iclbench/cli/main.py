@@ -41,7 +41,7 @@ def parser() -> argparse.ArgumentParser:
     audit = command("audit", "rank few-shot examples by how suspect they are")
     audit.add_argument("examples", metavar="FILE", help="a data file or a task file")
     for option in (BY_NAME["input"], BY_NAME["output"]):
-        audit.add_argument(f"--{option.name}", option.flag, metavar=option.value, help=option.help)
+        audit.add_argument(f"--{option.name}", option.flag, metavar=option.metavar, help=option.help)
     audit.add_argument("--calibrate", metavar="FILE", help="trusted examples of the same kind, to set the threshold on")
     audit.add_argument("--threshold", type=float, metavar="NATS", help="flag examples with more suspicion than this")
     audit.add_argument("--format", choices=("markdown", "csv"), help="how to print the table")
