@@ -77,6 +77,13 @@ def test_numbers_in_ordinary_replies():
         "Example 1: 2 ? 5 = 10\n2 * 5 = 10\nExample 2: 4 ? 4 = 16\n4 * 4 = 16\n\nSo 6 * 3 = 18.",
         "The answer is 9. Wait, I added. The answer is 18.",
         "It is not 9. It is 18.",
+        "2 ? 5 = 10\nHow many in all?\nSo the result is 18.",
+        "The answer is 18. If it were a sum, the result would be 9.",
+        "It takes her 18 minutes to walk home.",
+        "Sure! The answer is 18 😊",
+        '{"answer": 18}',
+        "Use <answer>number</answer>: <answer>18</answer>",
+        "<answer>9</answer> Wait, I added. <answer>18</answer>",
         "Six bags of three.\n#### 18",
         "<answer>6 * 3 = 18</answer> That took 2 steps.",
         "把 6 乘以 3，所以答案是18。",
@@ -113,6 +120,13 @@ def test_numbers_that_are_denied_hedged_or_beside_the_point():
         r"It is \boxed{9} and \boxed{18}",
         r"It is not \boxed{18}.",
         "<answer>…</answer>",
+        "<answer>18</answer> (a common slip is <answer>9</answer>)",
+        "<answer>18</answer>\nTask: add five and five\nThen: <answer>10</answer>",
+        "<answer>9</answer> Wait, that's wrong. The answer is 18.",
+        "We get 18. My confidence is 90%.",
+        "The total is 18. Each bag has 3 pears.",
+        "Error 503",
+        "Please give me 2 more examples.",
         "",
     ]
     assert not misread(NUMBER, dict.fromkeys(texts), query="Mia has 6 bags. How many pears?")
@@ -130,7 +144,8 @@ def test_labels_in_ordinary_replies():
         "positive 😀",
         "positive \ufffd",
         "Label: `positive`",
-        "Sentiment: Positive",
+        "Sentiment: Positive\nReason: no negative words.",
+        "- Positive",
         "Positive, because nothing in it is negative.",
         "positive\n\nThe first half is negative, but the ending wins.",
         "The review is positive.",
@@ -170,6 +185,10 @@ def test_labels_that_are_denied_hedged_or_only_mentioned():
         "It is positive. However, the ending spoils everything.",
         "It has positive words.",
         "Positive is wrong.",
+        "Positive: no",
+        "It's as positive as a funeral.",
+        "Nothing in it is positive.",
+        "The first example is positive.",
         "<answer>not positive</answer>",
         "<answer>neutral</answer>",
         "<answer>positive, negative</answer>",
@@ -195,6 +214,7 @@ def test_letters():
         "A metal is what we need.",
         "It is a metal.",
         "A, C",
+        "(A) Oak (B) Wool (C) Tin",
         "The answer is A or C.",
         "A) Oak is wrong.",
     ]
@@ -249,6 +269,8 @@ def test_other_examples_are_never_the_answer(heading):
 def test_the_last_box_wins_however_deep():
     deep = r"\frac{\sqrt{\frac{1}{x^{2}}}}{\{3\}}"
     assert PLACE.read(Reply(rf"\boxed{{0}}. No, I slipped: \boxed{{{deep}}}")) == deep
+    for between in (". That is incorrect: ", ". That's not right. ", "\n\nOn reflection it is ", ", no: "):
+        assert NUMBER.read(Reply(rf"\boxed{{9}}{between}\boxed{{18}}")) == "18"
     assert NUMBER.read(Reply(r"There are \boxed{6} bags, and so \boxed{18} pears.")) == "18"
 
 
@@ -276,7 +298,8 @@ def test_open_answers_match_whole_and_keep_their_case():
     assert not is_right(ExactScorer(["} >"]), "} > >", "} >")
     assert is_right(ExactScorer(["La Paz"], ignore_case=True), "LA PAZ", "La Paz")
     assert is_right(PLACE, "Bogota\u0301", "Bogotá")
-    assert PLACE.read(Reply("The seat of Bolivia's government is La Paz.")) is None
+    assert is_right(PLACE, "The answer is La Paz because the government sits there.", "La Paz")
+    assert not misread(PLACE, dict.fromkeys(["Bolivia's government sits high up in La Paz.", "It is La Paz."]))
 
 
 def test_a_repeated_query_is_not_tidied_into_the_answer():
@@ -339,6 +362,8 @@ def test_only_what_follows_the_thinking(opening, closing):
     assert after_thinking(Generation(f"{opening}{thought}{closing}18<|return|>", False)) == "18"
     assert after_thinking(Generation(f"{thought}{closing}18", False, thinking=True)) == "18"
     assert after_thinking(Generation(opening + thought, True)) == ""
+    assert after_thinking(Generation(opening + thought + closing, False)) == ""
+    assert after_thinking(Generation(thought + closing, False)) == ""
     assert after_thinking(Generation(thought, True, thinking=True)) == ""
 
 

@@ -7,6 +7,7 @@ from iclbench import IclError, Wording, load_model
 from iclbench.cli.main import main
 from iclbench.mech import audit
 from iclbench.models.backend import Backend
+from iclbench.models.cache import Cache
 from iclbench.models.model import Model
 from iclbench.models.requests import Generation, Score
 from iclbench.models.spec import Spec
@@ -63,3 +64,67 @@ def test_audit_says_when_the_model_is_a_poor_judge(reader, here, capsys, monkeyp
         Path("shots.csv").write_text("text,label\n" + rows)
         main(["audit", "shots.csv"])
         assert ("poor judge" in capsys.readouterr().err) == warned
+
+
+class Translator(Backend):
+    """Pays a little for each byte of the right answer, and much more for each byte of any other."""
+
+    def __init__(self, pairs):
+        super().__init__(Spec("translator", ""))
+        self.right = dict(pairs)
+
+    def compute(self, batch):
+        return [self.reply(request, request.prompt.text.split("\n")[-2].removeprefix("Input: ")) for request in batch]
+
+    def reply(self, request, asked):
+        if not isinstance(request, Score):
+            return Generation(" something else", False)
+        answer = request.continuations[0].strip()
+        return [-len(answer.encode()) * (0.3 if answer == self.right[asked] else 1.5)]
+
+
+def test_length_alone_makes_no_suspect():
+    pairs = [("yes", "ja"), ("thanks", "danke"), ("good night", "gute Nacht"), ("see you soon", "bis bald")]
+    pairs.append(("a long one", "der alte Zug fährt jeden Morgen langsam über die Brücke in die kleine Stadt"))
+    model = Model(Translator(pairs))
+    assert set(audit(model, pairs).status) == {"ok"}
+    for row, wrong in ((2, "viel Glück"), (4, "meine Schwester kauft am Abend frisches Brot und Käse auf dem Markt")):
+        table = audit(model, [*pairs[:row], (pairs[row][0], wrong), *pairs[row + 1 :]])
+        assert table.index[table.status == "suspect"].tolist() == [row]
+
+
+def test_text_that_all_answers_share_hides_no_error():
+    class Filler(Translator):
+        def reply(self, request, asked):
+            if not isinstance(request, Score):
+                return Generation("?", False)
+            return [-1.0 if request.continuations[0].strip() == self.right[asked] else -9.0]
+
+    sentence = "After careful thought, the city that you are looking for is {}"
+    pairs = [(city.lower(), sentence.format(city)) for city in ("Oslo", "Rome", "Bern", "Riga")]
+    table = audit(Model(Filler(pairs)), [("oslo", sentence.format("Lima")), *pairs[1:]])
+    assert table.status.tolist() == ["suspect", "ok", "ok", "ok"]
+
+
+def test_the_options_that_a_refusal_suggests_work(reader, here, capsys, monkeypatch):
+    monkeypatch.setattr("iclbench.cli.audit.working_with", lambda *_: nullcontext(reader))
+    rows = "".join(f"{n} is {word},0.{n},{word}\n" for n, word in enumerate("aabb"))
+    Path("shots.csv").write_text("text,weight,mood\n" + rows)
+    assert main(["audit", "shots.csv"]) == 2
+    assert "--icl-input=" in capsys.readouterr().err
+    assert main(["audit", "shots.csv", "--icl-input=text", "--icl-output=mood"]) == 0
+
+
+def test_an_audit_advises_only_options_that_it_has(here, capsys, monkeypatch):
+    class Mute(Reader):
+        def compute(self, batch):
+            raise IclError("It can't score answers. Use --icl-mode generate.")
+
+    Path("shots.csv").write_text("text,label\nv,a\nw,a\nx,b\ny,b\n")
+    Path("prompt.json").write_text('[{"role": "user", "content": "x"}, {"role": "assistant", "content": "y"}]')
+    Path("file").write_text("")
+    for name, cache in (("shots.csv", None), ("shots.csv", Cache(Path("file"))), ("prompt.json", None)):
+        model = Model(Mute(Spec("mute", "")), cache, run_id="1")
+        monkeypatch.setattr("iclbench.cli.audit.working_with", lambda *_, model=model: nullcontext(model))
+        assert main(["audit", name]) == 2
+        assert "--icl-" not in capsys.readouterr().err

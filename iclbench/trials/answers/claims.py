@@ -12,7 +12,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!])\s+|(?<=\S\?)\s+|(?<=[.!?][*\"”)])\s+|(?
 _LIST_NUMBER = re.compile(r"^[ *#]{0,8}(\d{1,3})[.)]\*{0,2} +(?=\S)", re.MULTILINE)
 _QUOTED = re.compile(r'"([^"\n]{1,400})"|“([^”\n]{1,400})”')
 _MATH_DELIMITER = re.compile(r"\\[\[\]()]|\$\$|```\w*")
-_PARENTHESIS = re.compile(r"\([^()]*\)")
+_PARENTHESIS = re.compile(r"\(([^()]*)\)")
 _MOST_FILLERS = 4  # as in "clearly the option B"
 _LONGEST = 300  # characters of a value and what qualifies it
 _MOST_BREAKS = 6  # inside one value, as in the label "Food, drink and tobacco"
@@ -128,8 +128,9 @@ def _placed_at(text: str, start: int, values: Values) -> _Placed | None:
     """The longest value that begins here, after any filler words, and ends where a value can."""
     is_shortened = len(text) > start + _LONGEST
     text = text[start : start + _LONGEST].strip() + ("…" if is_shortened else "")
+    breaks = cues.BREAKS_AFTER_NUMBER if values.are_numbers else cues.BREAKS
     for _ in range(_MOST_FILLERS):
-        ends = [match.start() for match in islice(cues.BREAKS.finditer(text), _MOST_BREAKS)]
+        ends = [match.start() for match in islice(breaks.finditer(text), _MOST_BREAKS)]
         for end in reversed(ends):
             if value := values.value(text[:end]):
                 return _Placed(value, text[end:])
@@ -148,6 +149,10 @@ def _is_contested(placed: _Placed, values: Values) -> bool:
     rest = _PARENTHESIS.sub("", placed.rest)
     if cues.ALTERNATIVE.match(placed.rest) or cues.ALTERNATIVE.match(rest) or cues.TAKES_BACK.search(placed.rest):
         return True
+    if cues.DISMISSES.match(placed.rest):
+        return True
+    if any(values.value(aside) not in (None, placed.value) for aside in _PARENTHESIS.findall(placed.rest)):
+        return True  # as in "(A) 22 (B) 2"
     before_reasons = cues.EXPLAINS.split(rest)[0]
     if cues.REJECTS.search(before_reasons):
         return True

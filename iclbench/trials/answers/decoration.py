@@ -1,5 +1,7 @@
 """The markup and punctuation that a model puts around an answer."""
 
+import re
+
 _PAIRS = (
     *((mark, mark) for mark in ("```", "**", "__", "$$", "*", "_", "`", "$", '"', "'")),
     ("“", "”"),
@@ -31,3 +33,8 @@ def _inside(text: str) -> str:
     if text.endswith((".", "。")) and not text.endswith(".."):
         return text[:-1]
     return ""
+
+
+def without_emoji(text: str) -> str:
+    """Without pictures, or what is left of half of one. A cross or a thumb may be a verdict, so they stay."""
+    return re.sub(r"[\U0001F600-\U0001F64A\u2705\u2714\ufe0f\ufffd]", "", text)

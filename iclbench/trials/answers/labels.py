@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .decoration import peeled
+from .decoration import peeled, without_emoji
 from .marks import final_answer
 from .numbers import find_numbers, is_plain_number, read_number
 from .prose import read_prose
@@ -18,7 +18,7 @@ _DECORATION = 40  # characters that may surround a label
 
 def folded(text: str) -> str:
     """The same for harmless spellings: in case, in brackets, and in what joins words."""
-    text = unicodedata.normalize("NFKC", text).casefold()
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\\_", "_").removeprefix("- ")
     text = text.lstrip(_AROUND + "#").rstrip(_AROUND + ".")
     return " ".join(_JOINER.sub("", text).replace("_", " ").split())
 
@@ -49,7 +49,7 @@ class LabelScorer(PassageScorer):
         for layer in layers:
             if layer in self.labels:
                 return layer
-        labels = self._by_spelling.get(folded(layers[-1])) or self._by_spelling.get(folded(_without_emoji(text)))
+        labels = self._by_spelling.get(folded(layers[-1])) or self._by_spelling.get(folded(without_emoji(text)))
         if not labels and self._by_number and (number := read_number(text.strip("()[]"))):
             # Among numbers, one that is no label is still an answer, and a wrong one.
             labels = self._by_number.get(number, [number] if self.are_numbers else [])
@@ -86,8 +86,3 @@ def _mention_pattern(label: str) -> str:
         unless_word = r"(?!['’]| (?!or\b|and\b|is\b)[a-z])" if words[0] in "AaI" else ""
         return f"(?-i:{words[0]}{unless_word})"
     return r"[\s_-]?".join(map(re.escape, words))
-
-
-def _without_emoji(text: str) -> str:
-    """Without pictures, or what is left of half of one. A cross or a thumb may be a verdict, so they stay."""
-    return re.sub(r"[\U0001F600-\U0001F64A\u2705\u2714\ufe0f\ufffd]", "", text)

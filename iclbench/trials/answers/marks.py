@@ -13,6 +13,7 @@ class Mark:
     start: int
     end: int
     content: str
+    is_box: bool = False
 
 
 def find_marks(text: str, cut_off: bool = False) -> list[Mark]:
@@ -58,6 +59,8 @@ def _boxes(text: str) -> list[Mark]:
         elif token[0] == "}":
             depth -= 1
             if opening and depth == 0:
-                marks.append(Mark(opening.start(), token.end(), text[opening.end() : token.start()].strip()))
+                marks.append(
+                    Mark(opening.start(), token.end(), text[opening.end() : token.start()].strip(), is_box=True)
+                )
                 opening = None
     return marks

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from .claims import split_sentences, stated_values
-from .decoration import peeled
+from .decoration import peeled, without_emoji
 from .marks import final_answer
 from .prose import read_prose
 from .scorer import Basis, PassageScorer, Reading, Reply
@@ -106,7 +106,7 @@ def find_numbers(text: str) -> list[re.Match[str]]:
 
 
 def _plain(text: str) -> str:
-    text = peeled(text.replace("**", "").rstrip("!"))[-1].translate(_SYMBOLS)
+    text = peeled(without_emoji(text).replace("**", "").rstrip(" !"))[-1].translate(_SYMBOLS)
     # One character such as ½ becomes 1/2, apart from a whole number before it.
     text = re.sub(r"[¼-¾⅐-⅞]", lambda part: " " + unicodedata.normalize("NFKC", part[0]).replace("⁄", "/"), text)
     for pattern, replacement in _LATEX:

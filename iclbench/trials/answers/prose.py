@@ -1,6 +1,5 @@
 """Reads a label or a number from prose: what the reply states as its answer, or else what it concludes."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,8 +17,8 @@ from .claims import (
 from .scorer import Basis, Reading, Reply, only
 
 READ_AT_EACH_END = 20_000  # characters of a very long reply
+_NEARBY = 20  # characters
 _SIGN_OFF = 2  # sentences such as "I hope this helps" that may follow a conclusion
-_HEADED = re.compile(r"\W{0,8}\w[\w ]{0,20}[*_]{0,2}: [^=]*[^\W\d]{2}")  # "Puzzle: what is …"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +84,15 @@ class _Prose:
             return False
         if any(cues.TAKES_BACK.search(text) for text in since) and not cues.HEDGES.search(since[-1]):
             return True
-        asks_anew = any(is_question(text) or _is_headed(text) for text in since)
+        asks_anew = any(self._asks_anew(text) for text in since)
         return not asks_anew and bool(cues.CONCLUDES.search(since[-1]))
+
+    def _asks_anew(self, text: str) -> bool:
+        """Whether a sentence poses another problem, where it might only restate the query or a step of it."""
+        if self.reply.query and self.reply.query in text:
+            return False
+        is_step = self.values.are_numbers and not self.values.mentions(text)
+        return cues.is_headed(text) or (is_question(text) and not is_step)
 
     def _unless_withdrawn(self, claim: Claim) -> str | None:
         """The claim's value, if the rest of the reply lets it stand."""
@@ -94,7 +100,7 @@ class _Prose:
         stands = True
         for place in range(claim.place + 1, len(self.sentences)):
             text = self.sentences[place].text
-            concludes_otherwise = place in later and cues.CONCLUDES.search(text)
+            concludes_otherwise = place in later and cues.CONCLUDES.search(text) and not cues.DIGRESSES.search(text)
             reopens = cues.REOPENS.search(text) and set(mentioned_values(text, self.values)) - {claim.value}
             if later.get(place) == claim.value:
                 stands = True
@@ -121,10 +127,15 @@ class _Prose:
 
     def _unsettles(self, text: str, claim: Claim) -> bool:
         """Whether a later sentence, which asserts nothing, shows that the claim wasn't the end of the matter."""
-        others = [value for value in mentioned_values(text, self.values) if value != claim.value]
         if cues.TAKES_BACK.search(text) or cues.STATES.search(text) or cues.CONTRASTS.match(text):
             return True
-        return bool(others) or (self.values.are_numbers and bool(cues.NEGATES.search(text)))
+        if self.values.are_numbers and cues.NEGATES.search(text):
+            return True
+        for mention in self.values.mentions(text):
+            is_denied = cues.NEGATES.search(text[max(mention.start() - _NEARBY, 0) : mention.start()])
+            if self.values.value(mention[0]) != claim.value and not is_denied:
+                return True
+        return False
 
     def _builds_on(self, claim: Claim, earlier: Claim) -> bool:
         """Whether a number is the next step of the same calculation."""
@@ -132,7 +143,7 @@ class _Prose:
         since = " ".join(other.text for other in self.sentences[earlier.place + 1 : claim.place + 1])
         if not self.values.are_numbers or cues.DIGRESSES.search(since) or cues.DIGRESSES.search(sentence.text):
             return False
-        runs_on = sentence.line == self.sentences[earlier.place].line and not _is_headed(sentence.text)
+        runs_on = sentence.line == self.sentences[earlier.place].line and bool(cues.REFERS_BACK.search(sentence.text))
         return earlier.value in mentioned_values(since, self.values) or (runs_on and "?" not in since)
 
     def _closing_number(self, claims: Sequence[Claim]) -> list[Claim]:
@@ -143,7 +154,7 @@ class _Prose:
         place, text = places[-1], self.sentences[places[-1]].text
         if is_question(text) or text.endswith(":") or cues.STATES.search(text):
             return []
-        if cues.NEGATES.search(text) or cues.HEDGES.search(text):
+        if cues.NEGATES.search(text) or cues.HEDGES.search(text) or cues.ADDRESSES_USER.search(text):
             return []
         mentions = self.values.mentions(text)
         if len(mentions) > 1:
@@ -151,7 +162,8 @@ class _Prose:
             new = set(mentioned_values(text, self.values)) - set(mentioned_values(self.reply.query, self.values))
             return [Claim(claims[-1].value, place)] if claims and new == {claims[-1].value} else []
         value = value_at(text, mentions[0].start(), self.values)
-        if not value or cues.GOVERNS.search(text[: mentions[0].start()][-20:]):
+        lead = text[: mentions[0].start()]
+        if not value or len(lead.split()) < 2 or cues.GOVERNS.search(lead[-_NEARBY:]):  # not "Error 500"
             return []
         repeats = bool(claims) and claims[-1].value == value
         return [Claim(value, place)] if repeats or len(places) == 1 or cues.CONCLUDES.search(text) else []
@@ -160,9 +172,3 @@ class _Prose:
         sentence = self.sentences[claim.place]
         alone = sum(other.line == sentence.line for other in self.sentences) == 1
         return alone and self.values.value(sentence.text) is not None
-
-
-def _is_headed(text: str) -> bool:
-    """Whether a sentence opens with a heading that could begin another example."""
-    heading = text.partition(":")[0]
-    return bool(_HEADED.match(text)) and not (cues.CONCLUDES.search(heading) or cues.STATES.search(f"{heading}:"))

@@ -11,6 +11,7 @@ from . import cues
 from .marks import Mark, find_marks
 from .passages import find_passages
 
+_MOST_MARKS = 100  # that the last one is compared with
 _LEAD = 200  # characters before a mark that can qualify it
 
 
@@ -85,32 +86,39 @@ class PassageScorer(Scorer):
     def _read_passage(self, reply: Reply, span: Span, marks: Sequence[Mark]) -> Reading | None:
         inside = [mark for mark in marks if span.start <= mark.start < span.end]
         if inside:
-            return Reading(self._last_marked(reply.text, inside), Basis.MARKED)
+            return Reading(self._last_marked(reply.text, inside, span.end), Basis.MARKED)
         cut_off = reply.cut_off and span.end == len(reply.text)
         return self.read_unmarked(Reply(reply.text[span.start : span.end], reply.query, cut_off))
 
-    def _last_marked(self, text: str, marks: Sequence[Mark]) -> str | None:
-        """The last mark wins, unless it is denied, or is only listed beside another."""
+    def _last_marked(self, text: str, marks: Sequence[Mark], end: int) -> str | None:
+        """The last mark wins, unless it is denied, withdrawn, or only set beside another."""
         last = marks[-1]
         value = self.read_marked(last.content)
-        lead = text[max(last.start - _LEAD, 0) : last.start]
-        if cues.DENIES_NEXT.search(lead):
+        if cues.DENIES_NEXT.search(text[max(last.start - _LEAD, 0) : last.start]):
             return None
-        for earlier in reversed(marks[:-1]):
-            if self.read_marked(earlier.content) != value:
-                return value if _replaces(text[earlier.end : last.start]) else None
+        rest = text[last.end : end].lstrip(". \n")
+        if cues.TAKES_BACK.search(rest):
+            correction = self.read_unmarked(Reply(rest))
+            if correction and correction.basis is Basis.STATED and correction.value != value:
+                return None
+        for earlier in reversed(marks[-_MOST_MARKS:-1]):
+            if self.read_marked(earlier.content) not in (None, value):
+                return value if _replaces(text[earlier.end : last.start], last.is_box) else None
             last = earlier
         return value
 
 
-def _replaces(between: str) -> bool:
+def _replaces(between: str, is_box: bool) -> bool:
     """Whether the text between two marks makes the second one supersede the first."""
-    between = between[-_LEAD:].rstrip()
-    sentence = re.split(r"[.!?]\s|\n", between)[-1]
-    if cues.HEDGES.search(sentence) or cues.DIGRESSES.search(sentence):
+    sentences = re.split(r"(?<=[.!?])\s|\n", between.rstrip())
+    lead = "" if sentences[-1].endswith((".", "!")) else sentences[-1][-_LEAD:]
+    if cues.is_doubted(lead) or cues.HEDGES.search(lead) or cues.DIGRESSES.search(lead):
         return False
-    words = re.findall(r"[^\W\d_]+", between)
-    return bool(cues.TAKES_BACK.search(between) or cues.CONCLUDES.search(between)) or len(words) > 2
+    if any(cues.TAKES_BACK.search(sentence) for sentence in sentences):
+        return True
+    if is_box:  # steps are often boxed on the way
+        return bool(cues.CONCLUDES.search(between)) or len(re.findall(r"[^\W\d_]+", between)) > 1 or "\n" in between
+    return bool(cues.CONCLUDES.search(between)) and not any(map(cues.is_headed, sentences))
 
 
 def only(values: set[str | None]) -> str | None:

@@ -13,6 +13,8 @@ from .passages import has_example
 from .scorer import Basis, PassageScorer, Reading, Reply, Scorer, only
 
 _SPARE_WORDS = 2  # by which unmarked text may outrun the task's longest answer, and still be an answer
+_EXPLANATION = re.compile(r"(?<=[.!]) |,? (?:because|since) ")
+_COPULA = re.compile(r"\b(?:is|are|was|be)\b", re.IGNORECASE)
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 
 
@@ -27,13 +29,15 @@ def comparable(text: str, ignore_case: bool = False) -> str:
 
 
 class ExactScorer(PassageScorer):
-    """`answers` are all of the task's. They show only how long an answer can be, and whether it can pass for prose."""
+    """`answers` are all of the task's. They show only what an answer looks like, to tell one from prose."""
 
     def __init__(self, answers: Collection[str], ignore_case: bool = False) -> None:
         self.name = "exact:ignore-case" if ignore_case else "exact"
         self.ignore_case = ignore_case
         self._most_words = max((len(answer.split()) for answer in answers), default=0) + _SPARE_WORDS
         self._has_lines = any("\n" in answer for answer in answers)
+        self._has_sentences = any(_EXPLANATION.search(answer) for answer in answers)
+        self._has_copulas = any(_COPULA.search(answer) for answer in answers)
         # An answer such as "The answer is no" or "Q: Why?" must not be taken apart.
         self._is_literal = any(cues.STATES.search(answer) or has_example(answer) for answer in answers)
 
@@ -77,13 +81,17 @@ class ExactScorer(PassageScorer):
                 value = line[cue.end() :]
                 if value.count("**") % 2:  # the other half is around the cue
                     value = value.replace("**", "", 1)
+                if not self._has_sentences and not cues.TAKES_BACK.search(value.replace(". ", ", ")):
+                    value = _EXPLANATION.split(value)[0]
                 stated.append(comparable(value))
             elif stated and cues.TAKES_BACK.search(line):
                 return []
         return [value for value in stated if value]
 
     def fits(self, text: str) -> bool:
-        """Whether the text is short enough to be an answer, and not prose around one."""
+        """Whether the text could be one of the task's answers, and not prose around one."""
+        if _COPULA.search(text) and not self._has_copulas:
+            return False
         return 0 < len(text.split()) <= self._most_words and (self._has_lines or "\n" not in text)
 
 
