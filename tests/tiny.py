@@ -35,6 +35,18 @@ ARCHITECTURES = {
         **dict.fromkeys(["linear_num_key_heads", "linear_num_value_heads"], 2),
     },
 }
+# Tested by name only, as the tests that run on every architecture assume heads of one width.
+UNEVEN = {
+    "gemma4_text": {
+        **GROUPED,
+        "layer_types": ["sliding_attention", "full_attention", "full_attention"],
+        "sliding_window": 8,
+        "head_dim": 8,
+        "global_head_dim": 16,
+        "hidden_size_per_layer_input": 4,
+        "vocab_size_per_layer_input": 300,
+    }
+}
 
 
 def tokenizer(opening="<s> $A", template=TEMPLATE):
@@ -52,7 +64,8 @@ def build(folder, architecture="llama", seed=0, words=None, **changes):
     words = words or tokenizer()
     common = {"vocab_size": len(words), "initializer_range": 0.2, "max_position_embeddings": 2048}
     special = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
-    config = AutoConfig.for_model(architecture, **{**common, **special, **ARCHITECTURES[architecture], **changes})
+    sizes = (ARCHITECTURES | UNEVEN)[architecture]
+    config = AutoConfig.for_model(architecture, **{**common, **special, **sizes, **changes})
     module = AutoModelForCausalLM.from_config(config)
     for parameter in module.parameters():
         if parameter.ndim == 1:
@@ -120,16 +133,15 @@ class Plain:
         def after(_module, _args, output):
             return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
 
-        hooks = {
-            "residual": lambda: self.blocks[layer].register_forward_pre_hook(before),
-            "final": lambda: self.blocks[layer].register_forward_hook(after),
-            "head": lambda: self.projection(layer).register_forward_pre_hook(before),
-            "attention": lambda: self.projection(layer).register_forward_hook(after),
-            "mlp": lambda: (self.part(layer, "mlp.dense_4h_to_h") or self.part(layer, "mlp")).register_forward_hook(
-                after
-            ),
+        modules = {
+            "residual": self.blocks[layer],
+            "final": self.blocks[layer],
+            "head": self.projection(layer),
+            "attention": self.projection(layer),
+            "mlp": self.part(layer, "mlp.dense_4h_to_h") or self.part(layer, "mlp"),
         }
-        with hooks[component]():
+        module, is_input = modules[component], component in ("residual", "head")
+        with module.register_forward_pre_hook(before) if is_input else module.register_forward_hook(after):
             yield
 
     def activation(self, text, component, layer):

@@ -80,15 +80,18 @@ class Checkpoint:
 
     @cached_property
     def end_tokens(self) -> frozenset[int]:
+        listed = self._listed_end_tokens()
+        ids = listed if isinstance(listed, list) else [listed]
+        return frozenset(token for token in [*ids, self.encoder.tokenizer.eos_token_id] if token is not None)
+
+    def _listed_end_tokens(self) -> int | list[int] | None:
         """The only thing taken from the checkpoint's generation config."""
         from transformers import GenerationConfig
 
         try:
-            listed = GenerationConfig.from_pretrained(self.name, revision=self.arguments["revision"]).eos_token_id
+            return GenerationConfig.from_pretrained(self.name, revision=self.arguments["revision"]).eos_token_id
         except (OSError, ValueError):
-            listed = getattr(self.config.get_text_config(), "eos_token_id", None)
-        ids = listed if isinstance(listed, list) else [listed]
-        return frozenset(token for token in [*ids, self.encoder.tokenizer.eos_token_id] if token is not None)
+            return getattr(self.config.get_text_config(), "eos_token_id", None)
 
     def files(self) -> list[Any]:
         """What identifies a folder's files. Unlike mtime, the change time can't be set back."""

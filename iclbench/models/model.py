@@ -150,6 +150,18 @@ def _mask(heads: Iterable[str | Head]) -> HeadMask | None:
     return mask if mask.heads else None
 
 
-def load_model(spec: str, cache: str | Path | None = None) -> Model:
-    """A handle on `[backend:]name[,key=value…]`. Weights load on first use; `cache` is a folder to keep results in."""
-    return Model(Spec.parse(spec).open(), Cache(Path(cache)) if cache else None)
+def load_model(spec: Any, cache: str | Path | None = None, *, tokenizer: Any = None) -> Model:
+    """A handle on `[backend:]name[,key=value…]`. Weights load on first use; `cache` is a folder to keep results in.
+
+    In place of a spec, give a transformers model and its `tokenizer`. That model is left as it was, and each call sees
+    its weights and forward hooks as they are then.
+    """
+    if isinstance(spec, str | Path):
+        if tokenizer is not None:
+            raise IclError("A spec brings its own tokenizer. Give `tokenizer` only with a model that is in memory.")
+        return Model(Spec.parse(str(spec)).open(), Cache(Path(cache)) if cache else None)
+    if cache:
+        raise IclError("The results of a model in memory aren't cached on disk. Leave out `cache`.")
+    from .backends.in_memory import InMemory
+
+    return Model(InMemory(spec, tokenizer))

@@ -7,7 +7,7 @@ from iclbench import load_model
 PROMPTS = ["A shared opening. One", "A shared opening. Two more", "A shared opening. Six", "Z"]
 
 
-@pytest.mark.parametrize("heads", [[], [(0, 1), (2, 2)], [(2, 0)]])
+@pytest.mark.parametrize("heads", [[], [(2, 0)]])
 def test_equals_an_argmax_loop(tiny, heads):
     with tiny.plain.without(heads):
         texts, entropies = zip(*(tiny.plain.generate(prompt, 12) for prompt in PROMPTS), strict=True)

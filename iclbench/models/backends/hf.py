@@ -110,7 +110,7 @@ class Transformers(LocalBackend):
     def _device_name(self) -> str:
         import torch
 
-        return self.device if self.device in ("cpu", "mps") else torch.cuda.get_device_name()
+        return self.device if self.device.startswith(("cpu", "mps")) else torch.cuda.get_device_name()
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -145,7 +145,9 @@ class Transformers(LocalBackend):
     def _budget_for(self, free: int) -> "Budget":
         from ..engine.budget import Budget
 
-        return Budget.for_device(self._anatomy, self.device, free, self._value_bytes, self.options.memory_mb)
+        return Budget.for_device(
+            self._anatomy, self.device.partition(":")[0], free, self._value_bytes, self.options.memory_mb
+        )
 
     def _devices(self) -> list[str]:
         import torch
@@ -186,6 +188,9 @@ class Transformers(LocalBackend):
             self._gains.fold_into(module)
         return module
 
+    def _module_to_run(self) -> Any:
+        return self.load_module()
+
     def _check_memory(self) -> None:
         if self.device not in ("cpu", "mps"):
             refuse_shared_gpu()
@@ -202,13 +207,15 @@ class Transformers(LocalBackend):
     def engine(self) -> "Engine":
         """Loads the weights."""
         from ..engine.engine import Engine
+        from ..engine.hooks import without_user_hooks
         from ..engine.selfcheck import enable_shortcuts
 
         try:
-            module = self.load_module()
+            module = self._module_to_run()
             devices = {parameter.device for parameter in module.parameters()}
-            engine = Engine(module, self._budget_for(min(free_bytes(devices))))
-            enable_shortcuts(engine)
+            with without_user_hooks(module):
+                engine = Engine(module, self._budget_for(min(free_bytes(devices))))
+                enable_shortcuts(engine)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise

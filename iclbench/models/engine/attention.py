@@ -17,6 +17,8 @@ from .override import overridden
 
 # cuDNN's kernel may build a new plan for each new shape, and ours change with every call.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# On a CPU the fused kernel wins once a tile's scores outgrow the cache, as they do behind a long prompt.
+_FUSED_KEYS, _FUSED_QUERIES = 256, 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +46,14 @@ class Formula:
 
         query: [batch, key/value heads, group × queries, width]; mask: additive.
         """
-        if query.is_cpu:  # plain float32 products beat the fused kernel at these sizes
-            return (self.weights(query.float(), key.float(), mask) @ value.float()).to(value.dtype)
-        if self.softcap or self.sinks is not None:
-            return self.weights(query, key, mask).to(value.dtype) @ value
+        dtype = value.dtype
+        if query.is_cpu:
+            query, key, value, mask = query.float(), key.float(), value.float(), mask.float()
+        few_scores = key.shape[2] < _FUSED_KEYS or query.shape[2] < _FUSED_QUERIES
+        if self.softcap or self.sinks is not None or (query.is_cpu and few_scores):
+            return (self.weights(query, key, mask).to(value.dtype) @ value).to(dtype)
         with sdpa_kernel(_KERNELS):
-            return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=self.scale)
+            return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=self.scale).to(dtype)
 
 
 Handler = Callable[[Any, Tensor, Tensor, Tensor, Formula], Tensor]

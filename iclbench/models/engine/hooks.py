@@ -1,6 +1,6 @@
 """Applies a forest's interventions and records its activations, whichever way the model is being run."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,6 +13,9 @@ from torch import Tensor
 from .anatomy import Anatomy, Site
 from .forest import Forest, Patch, Point
 from .masks import MaskTable
+from .override import overridden
+
+_LIBRARIES_WITH_HOOKS = ("transformers", "accelerate", "peft", "compressed_tensors", "bitsandbytes")
 
 Watch = dict[str, Sequence[Point]]  # by site
 Activations = dict[str, dict[int, Tensor]]  # by site and layer: [point, …]
@@ -125,12 +128,32 @@ def intercept(site: Site, change: Callable[[Tensor], Tensor]) -> Any:
     return site.module.register_forward_hook(after)
 
 
-def has_user_hooks(module: Any) -> bool:
-    """Whether there are forward hooks besides those that the libraries put there to load and run a model."""
-    libraries = ("transformers", "accelerate", "peft", "compressed_tensors", "bitsandbytes")
+def forward_hooks(module: Any) -> Iterator[Callable[..., Any]]:
     for part in module.modules():
-        for hook in (*part._forward_pre_hooks.values(), *part._forward_hooks.values()):
-            function = hook.func if isinstance(hook, partial) else hook
-            if str(getattr(function, "__module__", "")).partition(".")[0] not in libraries:
-                return True
-    return False
+        yield from part._forward_pre_hooks.values()
+        yield from part._forward_hooks.values()
+
+
+def has_user_hooks(module: Any) -> bool:
+    return any(map(_is_users, forward_hooks(module)))
+
+
+@contextmanager
+def without_user_hooks(module: Any) -> Iterator[None]:
+    """For the engine's own probes, whose inputs a user's hook doesn't expect."""
+    with ExitStack() as stack:
+        for part in module.modules():
+            for name, hooks in (
+                ("_forward_pre_hooks", part._forward_pre_hooks),
+                ("_forward_hooks", part._forward_hooks),
+            ):
+                others = OrderedDict((key, hook) for key, hook in hooks.items() if not _is_users(hook))
+                if len(others) < len(hooks):
+                    stack.enter_context(overridden(part, name, others))
+        yield
+
+
+def _is_users(hook: Callable[..., Any]) -> bool:
+    function = hook.func if isinstance(hook, partial) else hook
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    return package not in _LIBRARIES_WITH_HOOKS
