@@ -47,7 +47,7 @@ class Costs:
             return tokens
         return inf  # patching and training are a batch by themselves
 
-    def own_layers(self, mask: HeadMask | None) -> float:
+    def layer_share(self, mask: HeadMask | None) -> float:
         """The share of the layers that a masked prompt can't take from the plain one."""
         if mask is None or not self.layers or not self.shares_prefixes:
             return 1.0
@@ -96,7 +96,7 @@ def _batches(requests: list[R], limit: float, costs: Costs) -> Iterator[list[R]]
         tokens = costs.new_tokens(request, shared)
         # A prompt's first request pays for the plain layers beneath all its masks.
         same_prompt = bool(batch) and request.prompt == batch[-1].prompt
-        cost = tokens * costs.own_layers(request.mask) if same_prompt else tokens
+        cost = tokens * costs.layer_share(request.mask) if same_prompt else tokens
         room = SAME_PROMPT_STRETCH * limit if same_prompt else limit
         if batch and (size + cost > room or tokens == inf):
             repeated = masks * costs.repeated_tokens(request, shared)

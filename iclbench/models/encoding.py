@@ -80,7 +80,8 @@ class Encoder:
         if readout.kind == "rule-name":
             right, wrong = (self._name_tokens(name, readout.options) for name in readout.options[:2])
             return self.prompt(prompt), right, wrong
-        first, second = self.scored(Score(prompt, readout.options[:2])).sequences
+        is_whole_reply = prompt.chat and not prompt.prefill
+        first, second = self.scored(Score(prompt, readout.options[:2], ends_turn=is_whole_reply)).sequences
         at = shared_length([first, second])
         if at == min(len(first), len(second)):
             raise IclError(

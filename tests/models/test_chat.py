@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from iclbench import IclError, NotApplicable, load_model
 from iclbench.models.encoding import Encoder
-from iclbench.models.requests import Generate, Inspect, Message, Prompt, Score
+from iclbench.models.requests import Generate, Inspect, Message, Prompt, Readout, Score
 
 CONTROL = ["<|start|>", "<|end|>", "<|return|>", "<|channel|>", "<|message|>", "[INST]", "[/INST]"]
 LLAMA = (
@@ -129,6 +129,13 @@ def test_attention_goes_to_the_right_one_of_two_equal_messages(folder, plain):
     attentions = plain.module(torch.tensor([ids]), output_attentions=True).attentions
     expected = [layer[0, :, -1, first : first + 4].mean(-1) for layer in attentions]
     np.testing.assert_allclose(result["allocation"][0], torch.stack(expected), atol=1e-5)
+
+
+def test_a_readout_is_where_whole_replies_first_differ():
+    encoder = Encoder(words(MISTRAL), None)
+    tokens, right, wrong = encoder.readout(PROMPT, Readout("answer", ("no", "no way")))
+    assert encoder.tokenizer.decode(tokens).endswith("fine[/INST] no")
+    assert encoder.pieces((*right, *wrong)) == ["</s>", " "]
 
 
 def test_messages_that_a_template_rewrites_are_not_located():
