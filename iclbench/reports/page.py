@@ -37,7 +37,7 @@ def report(run: Run) -> list[Block]:
     if results.gate or results.limits:
         blocks.append(Heading(2, "Release gate"))
     if results.gate:
-        blocks += gate_blocks(results.gate, flips=3)
+        blocks += gate_blocks(results.gate, flips=3, limits=results.limits)
     if results.limits:
         blocks += limit_blocks(results.limits)
     blocks += _findings(results, [section for section in results.sections if section.summary])

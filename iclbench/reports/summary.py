@@ -34,7 +34,7 @@ def closing(run: Run) -> list[Block]:
     if notes:
         blocks.append(Items(notes))
     if results.gate:
-        blocks += gate_blocks(results.gate, flips=0)
+        blocks += gate_blocks(results.gate, flips=0, limits=results.limits)
     if results.limits:
         blocks += limit_blocks(results.limits)
     return blocks

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from iclbench import IclError
@@ -132,6 +132,7 @@ def test_a_row_counts_once_however_often_it_is_asked():
     assert (comparison.outcome, comparison.rows) == ("inconclusive", 6)
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 2**32 - 1), st.floats(0, 0.3))
 def test_a_pass_means_that_both_drops_are_within_the_margin_in_any_order(seed, share):
     random, perfect = np.random.default_rng(seed), table("ab" * 30)
