@@ -49,7 +49,7 @@ class Router(Backend):
         if name == "tie":
             return [-1.0] * len(request.continuations)
         rest = -math.inf if name == "certain" else -5.0 - len(name)
-        return [-0.1 if text.strip() == answer else rest for text in request.continuations]
+        return [-0.1 if text.strip().lower() == answer else rest for text in request.continuations]
 
     def answer(self, prompt):
         options = self.options

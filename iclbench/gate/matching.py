@@ -28,7 +28,7 @@ class Gate:
         asked = {task: _asked(sample) for task, sample in self.samples.items()}
         for model, task in list(pairing.sides):
             facts = self._facts[task]
-            needs_replies = settings.judge or samples[task].task.open_answers
+            needs_replies = settings.judge or facts.scorer or samples[task].task.open_answers
             pairing.check_method(model, task, settings.mode or ("generate" if needs_replies else None), facts)
             pairing.check_questions(model, task, asked[task], facts)
             if needs_rereading(baseline, pairing.sides[model, task]):

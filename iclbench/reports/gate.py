@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from ..models.redaction import HIDDEN
 from ..runs.gate_results import Advice, Collapse, Comparison, Flip, Limit, Outcome, overall
 from ..runs.stored import Interval
 from .blocks import Block, Code, Grid, Items, Text
@@ -99,7 +100,8 @@ def collapse_notes(comparisons: Sequence[Comparison], quote: Quote) -> list[str]
     notes = []
     for comparison in comparisons:
         subject = _subject(comparison, comparisons, quote)
-        collapses = sorted(comparison.collapses, key=lambda collapse: collapse.outcome != "fail")
+        collapses = [collapse for collapse in comparison.collapses if _stands_out(collapse, comparison)]
+        collapses.sort(key=lambda collapse: collapse.outcome != "fail")
         for collapse in collapses[:COLLAPSES_SHOWN]:
             notes.append(f"{subject}: {_collapse(collapse, comparison.unit, quote)}")
         if len(collapses) > COLLAPSES_SHOWN:
@@ -159,6 +161,8 @@ def advice_note(comparisons: Sequence[Comparison], largest: Advice, quote: Quote
                 "again adds nothing: add rows first, or accept a larger --icl-margin."
             )
             break
+    if HIDDEN in largest.command:
+        text += f" In the command, {HIDDEN} stands for a value that was not stored: give it again."
     edited = any(comparison.edits for comparison in comparisons)
     return f"{text} This makes such a baseline{', once its prompt is back in place' if edited else ''}:"
 
@@ -185,6 +189,12 @@ def _quoted(text: str) -> str:
 
 def _interval(drop: Interval) -> str:
     return f"{points(drop.value)} [{points(drop.low)}, {points(drop.high)}]"
+
+
+def _stands_out(collapse: Collapse, comparison: Comparison) -> bool:
+    """Where a mean has failed, every class and example tends to fall with it. Only those that fell further are news."""
+    mean = next(check for check in comparison.checks if check.condition == collapse.condition)
+    return mean.outcome != "fail" or (collapse.drop.low or 0) > (mean.drop.value or 0)
 
 
 def _collapse(collapse: Collapse, unit: str, quote: Quote) -> str:

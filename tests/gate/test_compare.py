@@ -66,6 +66,13 @@ def test_a_drop_of_14_points_at_one_example_of_12_fails_by_number():
     assert "(example 3 wrong)" in output
 
 
+def test_only_what_fell_further_than_a_failed_mean_is_named():
+    before = table("abc" * 40)
+    output = plain(gate_blocks([compare(before, wrong_on(before, before.answer == "c"), TERMS)], 0))
+    assert "class 'c'" in output
+    assert "with example" not in output
+
+
 @pytest.mark.parametrize(("rows", "outcome"), [(2, "pass"), (5, "inconclusive"), (12, "fail")])
 def test_a_rare_class_is_never_lost_in_silence(rows, outcome):
     before = table("ab" * 500 + "z" * rows)

@@ -98,7 +98,7 @@ def write_prompt(system="Route the ticket.", examples=EXAMPLES, spelling=str.low
         ({"system": "Be hasty."}, "generate", "FAIL", "Changed in the prompt: `system message`"),
         ({"examples": [MISLEADING, *EXAMPLES]}, "choice", "FAIL", "Example 1 is new"),
         ({"examples": [RED, GREEN, OTHER]}, "choice", "PASS", "The baseline's example 3 is removed"),
-        ({"spelling": str.title}, "generate", "PASS", "Example 1 has another answer"),
+        ({"spelling": str.title}, "choice", "PASS", "Example 1 has another answer"),
     ],
 )
 def test_an_edited_prompt_file(baseline, candidate, compare_command, edit, mode, outcome, said):
