@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp, ttest_ind
 
 from iclbench.findings.criterion import above, decide
-from iclbench.stats.intervals import difference, proportion, relative
+from iclbench.stats.intervals import bootstrap, difference, proportion, relative
 from iclbench.stats.position import excess_variance, permutation_p
 
 RUNS = 1000
@@ -80,3 +80,19 @@ def test_inconclusive_says_how_many_queries_would_decide():
     drop = difference([1] * 5 + [-1] + [0] * 34)
     assert "queries would decide" in decide([(above("drop"), drop)], 1000)[1]
     assert "Even all 41 queries" in decide([(above("drop"), drop)], 41)[1]
+
+
+def test_the_bootstrap_of_a_mean_agrees_with_its_t_interval():
+    random = np.random.default_rng(0)
+    first, second = random.normal(1, 2, 400), random.normal(0, 1, 100)
+    found, expected = bootstrap(lambda rows: first[rows].mean(), 400), ttest_1samp(first, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected, abs=0.04)
+    found = bootstrap(lambda a, b: first[a].mean() - second[b].mean(), 400, 100)
+    expected = ttest_ind(first, second, equal_var=False).confidence_interval()
+    assert (found.low, found.high, found.n) == pytest.approx((*expected, 500), abs=0.05)
+
+
+def test_the_bootstrap_gives_no_interval_that_the_data_cannot_support():
+    assert bootstrap(lambda rows: 1.0, 1).low is None
+    denominators = np.array([0.0, 0.0, 1.0])
+    assert bootstrap(lambda rows: 1 / denominators[rows].sum(), 3).low is None

@@ -1,0 +1,105 @@
+"""The answer for a user's own prompt, on a server whose weaknesses are planted."""
+
+import json
+from pathlib import Path
+
+import pytest
+from commands import run
+from stub_server import answering, stub_server
+
+import iclbench
+
+pytestmark = pytest.mark.usefixtures("here")
+LABELS = ("ant", "bee", "cow")
+EXAMPLES = [(f"example {number} is a {LABELS[number % 3]}", LABELS[number % 3]) for number in range(1, 7)]
+ROWS = 60
+
+
+@pytest.fixture(autouse=True)
+def files(here):
+    messages = [{"role": "system", "content": "Name the animal."}]
+    for text, label in EXAMPLES:
+        messages += [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
+    Path("prompt.json").write_text(json.dumps([*messages, {"role": "user", "content": "{{text}}"}]))
+    Path("rows.csv").write_text("text,label\n" + "".join(f"row {n} is a {LABELS[n % 3]},{LABELS[n % 3]}\n" for n in range(ROWS)))
+
+
+def planted(body, _headers):
+    """Misled on every bee when example 4 is wrong. Needs example 2 for cows, and example 1 first for ants."""
+    if "messages" not in body:
+        return 404, {"error": "chat only"}
+    *turns, query = [message["content"] for message in body["messages"]]
+    shown, truth = dict(zip(turns[1::2], turns[2::2], strict=True)), query.split()[-1]
+    fails = {
+        "bee": shown.get(EXAMPLES[3][0], EXAMPLES[3][1]) != EXAMPLES[3][1],
+        "cow": EXAMPLES[1][0] not in shown,
+        "ant": EXAMPLES[0][0] in shown and next(iter(shown)) != EXAMPLES[0][0],
+    }
+    return answering(LABELS[LABELS.index(truth) - 1] if fails.get(truth) else truth)
+
+
+def test_each_examples_cost_and_worth_and_each_class():
+    with stub_server(planted) as server:
+        stored = iclbench.run(
+            f"openai:stub,base_url={server.url}", "rows.csv", prompt="prompt.json", queries=ROWS, findings=["examples"]
+        )
+    each = stored.tables["examples-each"].set_index("example")
+    assert each.index[0] == 4
+    assert each["cost when wrong"].to_dict() == pytest.approx({4: 1 / 3, 1: 0, 2: 0, 3: 0, 5: 0, 6: 0}, abs=1e-5)
+    assert each["adds"].to_dict() == pytest.approx({2: 1 / 3, 1: 0, 3: 0, 4: 0, 5: 0, 6: 0}, abs=1e-5)
+    classes = stored.tables["examples-classes"].set_index("class")
+    assert classes["one wrong"].to_dict() == pytest.approx({"bee": 5 / 6, "ant": 1, "cow": 1}, abs=1e-5)
+    changes = stored.measurements.query("metric == 'shuffle_change'").value
+    assert len(changes) == 5
+    assert changes.min() == pytest.approx(-1 / 3)
+    assert stored.results.provenance["modes"] == {stored.settings.models[0]: {"rows": "generate"}}
+
+
+def test_the_misleading_example_is_named_first_in_the_terminal_and_the_report():
+    with stub_server(planted) as server:
+        words = (f"--icl-model=openai:stub,base_url={server.url}", "--icl-prompt=prompt.json", "--icl-task=rows.csv")
+        output = run(*words, "-k", "examples or lowers or position", "--icl-queries=30", "--icl-out=out")
+    for text in (output, Path("out/report.md").read_text()):
+        named = text.index("The worst case is example 4, 'example 4 is a bee'. When wrong it costs")
+        assert named < text.index("Accuracy by class") < text.index("reproduced")
+    assert output.index("inputs from 'text'") < output.index("The worst case")
+    assert "100% of" in output  # the share of readable replies
+    assert "Your examples never move" in Path("out/report.md").read_text()
+
+
+def test_the_worst_of_equally_harmless_examples_is_not_blamed():
+    def noisy(body, _headers):
+        text = json.dumps(body.get("messages"))
+        truth = body["messages"][-1]["content"].split()[-1]
+        return answering(truth if sum(map(ord, text[::3])) % 5 else "ant")
+
+    with stub_server(noisy) as server:
+        model = f"openai:stub,base_url={server.url}"
+        stored = iclbench.run(model, "rows.csv", prompt="prompt.json", queries=20, mode="generate", findings=["examples"])
+    assert not stored.results.sections[0].summary[0].startswith("The worst case is")
+
+
+def test_show_prints_the_two_requests_as_they_are_sent_and_runs_nothing():
+    with stub_server(planted) as server:
+        model = f"openai:stub,base_url={server.url}"
+        output = run(f"--icl-model={model}", "--icl-prompt=prompt.json", "--icl-task=rows.csv", "--icl-mode=generate", "--icl-show")
+        assert server.requests == []
+        assert not Path("reports").exists()
+        iclbench.run(model, "rows.csv", prompt="prompt.json", queries=2, mode="generate", findings=["examples"])
+    blocks = [block for block in output.split("\n\n") if block.startswith("  | {")]
+    clean, corrupted = (json.loads("".join(line[4:] for line in block.splitlines() if line.startswith("  |"))) for block in blocks)
+    assert clean != corrupted
+    assert clean in server.requests
+    assert corrupted in server.requests
+
+
+def test_a_plan_counts_what_a_server_then_gets():
+    words = ("--icl-prompt=prompt.json", "--icl-task=rows.csv", "--icl-queries=4", "-m", "icl_behaviour")
+    with stub_server(planted) as server:
+        words += (f"--icl-model=openai:stub,base_url={server.url}", "--icl-mode=generate")
+        table = run(*words, "--icl-plan").splitlines()
+        assert server.requests == []
+        run(*words)
+    header = next(line for line in table if line.startswith("finding"))
+    total = next(line for line in table if line.startswith("total"))
+    assert int(total[header.index("billed requests") :].split()[0]) == len(server.requests)

@@ -1,0 +1,101 @@
+"""The mechanism's benchmarks on numbers whose answer is known beforehand."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from iclbench import Finding, load_model, load_study
+from iclbench.mech import facts
+from iclbench.benchmarks import test_heads as heads
+from iclbench.benchmarks import test_patching as patching
+from iclbench.findings.evaluate import Evaluation
+from iclbench.mech.heads import HeadScores
+from iclbench.models.requests import Head
+
+LAYERS, WIDTH, QUERIES = 20, 8, 30
+
+
+def planted_heads(vulnerable_layers, susceptible_layers, stable, correlated):
+    """Each kind has 20 strong heads. They are the same under every rule only if the kind is `stable`."""
+    random, layers = np.random.default_rng(0), np.repeat(np.arange(LAYERS), WIDTH)
+    rules = ["plus", "minus", "multiplication"] * (QUERIES // 3)
+
+    def scores(kind, in_layers):
+        def strong():
+            return random.choice(np.flatnonzero(np.isin(layers, in_layers)), 20, replace=False)
+
+        same = strong()
+        by_rule = {rule: same if kind == stable else strong() for rule in dict.fromkeys(rules)}
+        values = random.normal(0, 0.05, (QUERIES, 4, len(layers)))
+        for query, rule in enumerate(rules):
+            values[query][:, by_rule[rule]] += 1
+        return values
+
+    allocation = random.random(len(layers)) + random.normal(0, 0.05, (QUERIES, 4, len(layers)))
+    sensitivity = allocation if correlated else np.flip(allocation, 2)
+    planted = HeadScores(
+        [Head(layer, index) for layer in range(LAYERS) for index in range(WIDTH)],
+        [str(query) for query in range(QUERIES)],
+        rules,
+        allocation,
+        sensitivity,
+        scores("vulnerability", vulnerable_layers),
+        scores("susceptibility", susceptible_layers),
+        np.zeros((len(layers), 2)),
+    )
+    return heads.Data(planted, {}, LAYERS, "answer")
+
+
+def verdicts_on(benchmark, data, study):
+    evaluation = Evaluation(replace(benchmark, collect=lambda _: data, needs_competence=False), study)
+    return {claim.name: evaluation.judge(claim).verdict for claim in benchmark.claims}
+
+
+@pytest.fixture
+def study():
+    return load_study(load_model("scripted:last"), "operator")
+
+
+def test_the_claims_about_heads_follow_the_planted_scores(study, monkeypatch):
+    monkeypatch.setattr("iclbench.stats.intervals.RESAMPLES", 50)
+    early, late = range(8), range(12, 20)
+    as_in_the_paper = verdicts_on(heads.BENCHMARK, planted_heads(early, late, "vulnerability", False), study)
+    the_reverse = verdicts_on(heads.BENCHMARK, planted_heads(late, early, "susceptibility", True), study)
+    for claim in ("vulnerability_earlier", "consistent_across_rules", "weak_correlation"):
+        assert (as_in_the_paper[claim], the_reverse[claim]) == ("reproduced", "not reproduced")
+    assert as_in_the_paper["consistent_across_tasks"] == "not applicable"
+
+
+def test_paper_b_agrees_with_transformer_lens_on_the_papers_first_fact(smol):
+    """The benchmark's own numbers for one prompt, against the same sums over TransformerLens's grid."""
+    oracle = json.loads((Path(__file__).parents[1] / "oracles/patching.json").read_text())
+    paris = facts.PAPER_FACTS[0]
+    cells = facts.patch_facts(smol, [paris])
+    finding = patching.estimate(patching.Data({paris: True}, cells, None, 30, []))
+    true_first = patching.Data({paris: True}, cells[cells.order == "true first"], None, 30, [])
+
+    shift = oracle["clean"] - oracle["corrupted"]
+    assert true_first.prompts.clean.item() == pytest.approx(oracle["clean"], abs=1e-3)
+    assert true_first.prompts.corrupted.item() == pytest.approx(oracle["corrupted"], abs=1e-3)
+    words = [token.strip() for token in cells.query("order == 'true first' and component == 'mlp' and layer == 0").token]
+    swapped = words.index("incorrect")
+    effects = {
+        component: (np.array(grid) - oracle["corrupted"]) / shift
+        for component, grid in oracle["logit_diff_by_layer_and_position"].items()
+    }
+    writers = effects["attention"] + effects["mlp"]
+    places = Finding()
+    patching._estimate_places(places, true_first.effects, 30)
+    early_lead = (writers[1:15, swapped] - writers[1:15, -1]).sum()
+    late_lead = (writers[15:, -1] - writers[15:, swapped]).sum()
+    assert places.estimate("lead", layers="early").value == pytest.approx(early_lead, abs=1e-2)
+    assert places.estimate("lead", layers="late").value == pytest.approx(late_lead, abs=1e-2)
+    carried = effects["mlp"][1:, [swapped, -1]].sum()
+    assert places.estimate("carried", component="mlp").value == pytest.approx(carried, abs=1e-2)
+
+    changes = cells[cells.role.isin(["swapped word", "last token"])].recovered.abs().groupby(cells.order).mean()
+    by_hand = np.mean([np.abs(grid[:, [swapped, -1]] * shift) for grid in effects.values()])
+    assert finding.estimate("order_gap").value == pytest.approx(changes["false first"] - by_hand, abs=1e-3)
