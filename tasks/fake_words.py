@@ -45,5 +45,4 @@ class FakeWords(Task):
         )
 
 
-def fake_word() -> Task:
-    return FakeWords()
+TASKS = {"fake-word": FakeWords}

@@ -1,6 +1,7 @@
 """Operator Induction: which of +, − and × does ? stand for?"""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from random import Random
 
@@ -58,9 +59,7 @@ class Operators(Task):
         )
 
 
-def operator() -> Task:
-    return Operators("operator")
-
-
-def interleaved() -> Task:
-    return Operators("operator", "operator-interleaved")
+TASKS = {
+    "operator": partial(Operators, "operator"),
+    "operator-interleaved": partial(Operators, "operator", "operator-interleaved"),
+}

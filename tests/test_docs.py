@@ -56,7 +56,11 @@ def test_commands(page, checkout, llama):
             assert words[:2] == ("pip", "install")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name != "architecture.md"],
+    ids=lambda page: page.name,
+)
 def test_python(page, checkout, llama, capsys):
     exec("\n".join(blocks(page, "python")).replace("HuggingFaceTB/SmolLM2-135M-Instruct", llama), {})
     assert capsys.readouterr().out

@@ -16,7 +16,9 @@ def test_the_stub_names_what_the_package_exports():
 
 def test_a_build_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = [path.parent for top in ("iclbench", "benchmarks", "mech", "tasks") for path in (ROOT / top).rglob("__init__.py")]
+    folders = [
+        path.parent for top in ("iclbench", "benchmarks", "mech", "tasks") for path in (ROOT / top).rglob("__init__.py")
+    ]
     names = {".".join(folder.relative_to(ROOT).parts) for folder in folders}
     assert set(listed) == {name if name.startswith("iclbench") else f"iclbench.{name}" for name in names}
 

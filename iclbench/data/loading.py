@@ -2,7 +2,6 @@
 
 import runpy
 from copy import copy
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from ..errors import IclError
 from ..models.model import Model, load_model
 from ..trials.answers.scorers import scorer_for
 from ..trials.episode import FEWEST_SHOTS
+from ..trials.registry import named_task, task_names
 from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from ..trials.task import Task
@@ -22,28 +22,27 @@ from .taskfile import TaskFile
 def load_task(source: str | Path, settings: Settings | None = None) -> Task:
     """A data file is checked against the number of shots in `settings`."""
     source, settings = str(source), settings or preset()
-    registered = entry_points(group="iclbench.tasks")
-    if source in registered.names:
-        return registered[source].load()()
+    names = task_names()
+    if source in names:
+        return named_task(source)
     script, _, name = source.rpartition(":")
     if script.endswith(".py"):
         return _from_python(Path(script), name)
     path = Path(source).expanduser()
     if not path.suffix:
         raise IclError(
-            f"Unknown task {source!r}. Choose from {', '.join(sorted(registered.names))}, "
-            f"or give a file ({', '.join(SUFFIXES)}, .toml)."
+            f"Unknown task {source!r}. Choose from {', '.join(names)}, or give a file ({', '.join(SUFFIXES)}, .toml)."
         )
 
     file = describe(path)
     name = file.name or path.stem
     if file.data:
         task = _from_data(file.data, _with_options(file, settings), name, settings)
-    elif file.base in registered.names:
+    elif file.base in names:
         task = load_task(file.base)
         task.base_name = task.name
     else:
-        raise IclError(f"{path}: the base {file.base!r} is none of the tasks {', '.join(sorted(registered.names))}.")
+        raise IclError(f"{path}: the base {file.base!r} is none of the tasks {', '.join(names)}.")
     task.name = name
     task.scorer = file.scorer or task.scorer
     _reword(task, file.wording)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 from ..errors import IclError, first_line
 from ..trials.accuracy import chance
 from ..trials.answers.function import function_name
+from ..trials.registry import task_names
 from ..trials.sample import Sample
 from .run import Run
 from .stored import Stored
@@ -73,7 +73,7 @@ def facts_of_run(run: Run, task: str) -> TaskFacts:
     except ValidationError as error:
         raise IclError(f"{run.folder} is damaged: {first_line(error)}. Restore it, or run again.") from None
     if run.results.format == 1:
-        facts.is_sample = task not in entry_points(group="iclbench.tasks").names
+        facts.is_sample = task not in task_names()
         facts.fixed_prompt = any(note.startswith("Every prompt shows the same") for note in facts.notes)
     return facts
 

@@ -21,7 +21,9 @@ def files(here):
     for text, label in EXAMPLES:
         messages += [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
     Path("prompt.json").write_text(json.dumps([*messages, {"role": "user", "content": "{{text}}"}]))
-    Path("rows.csv").write_text("text,label\n" + "".join(f"row {n} is a {LABELS[n % 3]},{LABELS[n % 3]}\n" for n in range(ROWS)))
+    Path("rows.csv").write_text(
+        "text,label\n" + "".join(f"row {n} is a {LABELS[n % 3]},{LABELS[n % 3]}\n" for n in range(ROWS))
+    )
 
 
 def planted(body, _headers):
@@ -75,19 +77,29 @@ def test_the_worst_of_equally_harmless_examples_is_not_blamed():
 
     with stub_server(noisy) as server:
         model = f"openai:stub,base_url={server.url}"
-        stored = iclbench.run(model, "rows.csv", prompt="prompt.json", queries=20, mode="generate", findings=["examples"])
+        stored = iclbench.run(
+            model, "rows.csv", prompt="prompt.json", queries=20, mode="generate", findings=["examples"]
+        )
     assert not stored.results.sections[0].summary[0].startswith("The worst case is")
 
 
 def test_show_prints_the_two_requests_as_they_are_sent_and_runs_nothing():
     with stub_server(planted) as server:
         model = f"openai:stub,base_url={server.url}"
-        output = run(f"--icl-model={model}", "--icl-prompt=prompt.json", "--icl-task=rows.csv", "--icl-mode=generate", "--icl-show")
+        output = run(
+            f"--icl-model={model}",
+            "--icl-prompt=prompt.json",
+            "--icl-task=rows.csv",
+            "--icl-mode=generate",
+            "--icl-show",
+        )
         assert server.requests == []
         assert not Path("reports").exists()
         iclbench.run(model, "rows.csv", prompt="prompt.json", queries=2, mode="generate", findings=["examples"])
     blocks = [block for block in output.split("\n\n") if block.startswith("  | {")]
-    clean, corrupted = (json.loads("".join(line[4:] for line in block.splitlines() if line.startswith("  |"))) for block in blocks)
+    clean, corrupted = (
+        json.loads("".join(line[4:] for line in block.splitlines() if line.startswith("  |"))) for block in blocks
+    )
     assert clean != corrupted
     assert clean in server.requests
     assert corrupted in server.requests

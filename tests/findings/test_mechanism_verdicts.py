@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from iclbench import Finding, load_model, load_study
-from iclbench.mech import facts
 from iclbench.benchmarks import test_heads as heads
 from iclbench.benchmarks import test_patching as patching
 from iclbench.findings.evaluate import Evaluation
+from iclbench.mech import facts
 from iclbench.mech.heads import HeadScores
 from iclbench.models.requests import Head
 
@@ -80,7 +80,9 @@ def test_paper_b_agrees_with_transformer_lens_on_the_papers_first_fact(smol):
     shift = oracle["clean"] - oracle["corrupted"]
     assert true_first.prompts.clean.item() == pytest.approx(oracle["clean"], abs=1e-3)
     assert true_first.prompts.corrupted.item() == pytest.approx(oracle["corrupted"], abs=1e-3)
-    words = [token.strip() for token in cells.query("order == 'true first' and component == 'mlp' and layer == 0").token]
+    words = [
+        token.strip() for token in cells.query("order == 'true first' and component == 'mlp' and layer == 0").token
+    ]
     swapped = words.index("incorrect")
     effects = {
         component: (np.array(grid) - oracle["corrupted"]) / shift

@@ -35,7 +35,10 @@ def test_the_audit_filter_drops_just_the_wrong_example_and_its_trials_are_record
     filtered = [record for record in study.records.values() if record.treatment == "audit filter"]
     assert len(filtered) == 30 * 5
     assert all(record.correct and record.changed is None for record in filtered)
-    assert {(bool(record.wrong), len(re.findall(r"= -?\d", record.prompt))) for record in filtered} == {(True, 3), (False, 4)}
+    assert {(bool(record.wrong), len(re.findall(r"= -?\d", record.prompt))) for record in filtered} == {
+        (True, 3),
+        (False, 4),
+    }
     before = sum(r.correct for r in study.records.values() if r.wrong and not r.treatment) / (30 * 4)
     assert evaluation.finding.estimate("robustness_gain", remedy="audit filter").value == pytest.approx(1 / before - 1)
     assert evaluation.finding.estimate("clean_change", remedy="audit filter").value == 0

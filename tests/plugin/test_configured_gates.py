@@ -64,7 +64,10 @@ def test_none_turns_a_configured_gate_off_to_make_the_next_baseline():
     ("name", "text"),
     [
         ("pytest.ini", "[pytest]\n" + LIMITED.replace("0.1", "0.1  # agreed in March").replace("30", "30 ; few")),
-        ("pytest.toml", '[pytest]\nicl_model = ["scripted:last"]\nicl_task = ["operator"]\nicl_max_degradation = 0.1\n'),
+        (
+            "pytest.toml",
+            '[pytest]\nicl_model = ["scripted:last"]\nicl_task = ["operator"]\nicl_max_degradation = 0.1\n',
+        ),
     ],
 )
 def test_ini_numbers_as_people_type_them(name, text):

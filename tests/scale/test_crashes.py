@@ -85,7 +85,9 @@ def test_redirected_progress_is_plain_lines(monkeypatch):
             break
         time.sleep(0.01)
     shown.close()
-    assert re.fullmatch(r"\[0:\d\d\] 1/3 gate on \\x1b\[2Jtickets, 190 of 2,000 requests", stream.getvalue().splitlines()[-1])
+    assert re.fullmatch(
+        r"\[0:\d\d\] 1/3 gate on \\x1b\[2Jtickets, 190 of 2,000 requests", stream.getvalue().splitlines()[-1]
+    )
 
 
 def test_altered_trials_are_refused(stored):
