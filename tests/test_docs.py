@@ -9,6 +9,7 @@ import pytest
 from commands import ROOT, command
 
 from iclbench.cli.main import main
+from iclbench.models.backend import open_backend
 from iclbench.models.spec import Spec
 from iclbench.trials.settings import Settings
 
@@ -24,7 +25,7 @@ def stand_in(word):
     option, _, spec = word.partition("=")
     if option not in ("--icl-model", "--icl-judge"):
         return word
-    Spec.parse(spec).open()
+    open_backend(Spec.parse(spec))
     return f"{option}=scripted:{'judge' if 'judge' in option else 'last'}"
 
 

@@ -8,11 +8,13 @@ from ..errors import IclError
 from ..gate.inheriting import inherited_settings
 from ..gate.matching import Gate
 from ..mech.remedies import chosen_remedies
+from ..models.backend import open_backend
 from ..models.cache import Cache
 from ..models.cluster import OnRay
 from ..models.model import Model
 from ..models.spec import Spec
 from ..runs.run import load_run
+from ..trials.answers.scorers import generates, scorer_for
 from ..trials.sample import Sample
 from ..trials.settings import Settings, preset
 from .benchmark import Benchmark, Claim, installed_benchmarks
@@ -54,6 +56,7 @@ class Setup:
         if "remedies" in options.settings:
             chosen_remedies(asked)
         self.tasks = {task.name: task for task in load_tasks(asked)}
+        self._scorers = {name: scorer_for(task, asked) for name, task in self.tasks.items() if generates(task, asked)}
         self.models = {model.name: model for model in map(self._open, asked.models)}
         if len(self.models) < len(asked.models):
             raise IclError("Two models differ only in their credentials. Give one of them.")
@@ -73,7 +76,13 @@ class Setup:
         return [*self.models.values(), *([self.judge] if self.judge else [])]
 
     def how_files_were_read(self) -> list[str]:
-        return [note for task in self.tasks.values() if task.is_sample for note in task.notes]
+        notes: list[str] = []
+        for name, task in self.tasks.items():
+            if task.is_sample or task.base_name:
+                notes += task.notes
+            if task.is_sample and name in self._scorers:
+                notes.append(f"{name}: answers are generated, and read by the {self._scorers[name].name} scorer.")
+        return notes
 
     def task_names(self, mechanism: bool = False, once: bool = False) -> list[str]:
         names = list(self.tasks)
@@ -100,7 +109,7 @@ class Setup:
 
     def _open(self, spec: str) -> Model:
         options = self.options
-        backend: Any = Spec.parse(spec).open()
+        backend: Any = open_backend(Spec.parse(spec))
         if options.plan or options.show:
             return Model(backend)
         if options.ray and backend.spec.backend != "openai":

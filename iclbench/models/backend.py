@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..errors import IclError, NotApplicable, first_line
+from .backends import backend_class
 from .batching import split
 from .billing import Bill
 from .devices import is_out_of_memory
@@ -174,6 +175,12 @@ class Backend:
         # Outside the handler, whose traceback would keep the failed batch's tensors alive.
         yield from self.within_memory(batch[: len(batch) // 2])
         yield from self.within_memory(batch[len(batch) // 2 :])
+
+
+def open_backend(spec: Spec) -> Backend:
+    """The backend for a spec, with its keys checked and nothing loaded."""
+    spec.check_runnable()
+    return backend_class(spec.backend)(spec)
 
 
 def _validated(spec: Spec, options_type: type[Options]) -> Options:

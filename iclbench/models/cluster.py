@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..errors import IclError, first_line, require
-from .backend import Backend
+from .backend import Backend, open_backend
 from .batching import split
 from .requests import Request
 from .spec import Spec
@@ -30,7 +30,7 @@ class _Replica:
 
     @cached_property
     def backend(self) -> Backend:
-        return self.spec.open()
+        return open_backend(self.spec)
 
     def run(self, job: Job) -> Any:
         try:

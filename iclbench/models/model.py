@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import IclError, NotApplicable
-from .backend import Backend
+from .backend import Backend, open_backend
 from .cache import Cache
 from .requests import Generate, Generation, Head, HeadMask, Inspect, Mode, Prompt, Request, Score
 from .spec import Spec
@@ -159,7 +159,7 @@ def load_model(spec: Any, cache: str | Path | None = None, *, tokenizer: Any = N
     if isinstance(spec, str | Path):
         if tokenizer is not None:
             raise IclError("A spec brings its own tokenizer. Give `tokenizer` only with a model that is in memory.")
-        return Model(Spec.parse(str(spec)).open(), Cache(Path(cache)) if cache else None)
+        return Model(open_backend(Spec.parse(str(spec))), Cache(Path(cache)) if cache else None)
     if cache:
         raise IclError("The results of a model in memory aren't cached on disk. Leave out `cache`.")
     from .backends.in_memory import InMemory

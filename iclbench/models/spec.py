@@ -2,14 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ..errors import IclError
 from .backends import backend_class, backend_names
 from .redaction import HIDDEN, MUST_BE_SHOWN, shown_key, shown_name, shown_value
-
-if TYPE_CHECKING:
-    from .backend import Backend
 
 FORM = "[backend:]name[,key=value…]"
 
@@ -60,8 +56,7 @@ class Spec:
         """The values that aren't shown, to be taken out of other programs' messages."""
         return [value for key, value in self.options.items() if shown_value(key, value) != value]
 
-    def open(self) -> "Backend":
-        """The backend for this spec, with its keys checked and nothing loaded."""
+    def check_runnable(self) -> None:
         if not self.is_whole:
             raise IclError(f"Parts of {self} were hidden when it was shown or stored. Give the whole spec again.")
         if shown_name(self.name) != self.name:
@@ -73,4 +68,3 @@ class Spec:
             if key in MUST_BE_SHOWN and shown_value(key, value) != value:
                 wanted = "the name of a variable that is set, not the key" if key == "api_key_env" else "a name or path"
                 raise IclError(f"Bad value for {key} of {self.name}. Give {wanted}.")
-        return backend_class(self.backend)(self)

@@ -1,6 +1,6 @@
 """What pytest loads in every project. The rest of iclbench is imported only once a test or an option asks for it."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -63,14 +63,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         _runner(metafunc.config).parametrize(metafunc)
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> Generator[None, None, None]:
-    """Around every other plugin, so that no selection can drop a gate and no shuffle can reload a model."""
-    yield
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """After every other plugin has had its say, so that no selection drops a gate and no shuffle reloads a model."""
     config = session.config
     hides_tests = any(config.getoption(name, None) for name in ("lf", "ignore", "ignore_glob"))
     if config.pluginmanager.has_plugin(RUNNER) or _given(config).has_gate(hides_tests):
-        _runner(config).arrange(session, items)
+        _runner(config).arrange(session, session.items)
 
 
 @pytest.fixture

@@ -47,6 +47,9 @@ class Runner:
 
     def arrange(self, root: pytest.Session, items: list[pytest.Item]) -> None:
         """Keep the preset's findings, add the gates, and put each model's tests together."""
+        # A copy of stderr, made while nothing is captured, because pytest redirects the original during each test.
+        self._stderr = os.fdopen(os.dup(2), "w", errors="backslashreplace")
+        self.config.add_cleanup(self._stderr.close)
         if self.refusal:
             items.clear()
         else:
@@ -79,11 +82,6 @@ class Runner:
         self.reporter = Reporter(self.config, self.session, Selection.model_validate_json(selection))
         self.config.pluginmanager.register(self.reporter)
         return self.reporter
-
-    def pytest_collection_finish(self) -> None:
-        # A copy of stderr, made while nothing is captured, because pytest redirects the original during each test.
-        self._stderr = os.fdopen(os.dup(2), "w", errors="backslashreplace")
-        self.config.add_cleanup(self._stderr.close)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:

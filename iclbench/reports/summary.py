@@ -2,6 +2,7 @@
 
 from ..runs.results import Results
 from ..runs.run import Run
+from ..runs.tally import readable
 from .blocks import Block, Grid, Items, Text
 from .gate import gate_blocks, limit_blocks
 from .scorecard import LEGEND, claim_list, headlines
@@ -31,6 +32,7 @@ def closing(run: Run) -> list[Block]:
     if results.claims:
         blocks.append(Text(LEGEND))
     notes = [caution for section in results.sections for caution in section.cautions]
+    notes += readable(run.trials)
     if notes:
         blocks.append(Items(notes))
     if results.gate:

@@ -14,7 +14,7 @@ from .answers.answering import Answering, Question
 from .answers.generated import Generated
 from .answers.judged import Judged
 from .answers.likelihood import Likelihood
-from .answers.scorers import scorer_for
+from .answers.scorers import generates, scorer_for
 from .condition import Treatment
 from .episode import Episode, Trial, sweep
 from .missing import Scenario
@@ -54,14 +54,11 @@ class Study:
     @cached_property
     def mode(self) -> Mode:
         """The one that was named, or else the best for this task and model."""
-        if self.settings.mode:
-            return self.settings.mode
-        if self.settings.scorer or self.task.scorer:
+        if generates(self.task, self.settings) or (self.judge and not self.settings.mode):
             return "generate"
-        # Choosing among other rows' answers would be trivially easy.
-        if self.task.open_answers or self.judge or not self.model.backend.can_score(self.template.has_turns):
-            return "generate"
-        return "choice"
+        if self.settings.mode or self.model.backend.can_score(self.template.has_turns):
+            return "choice"
+        return "generate"
 
     @cached_property
     def answering(self) -> Answering:

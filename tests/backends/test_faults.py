@@ -12,6 +12,7 @@ from commands import run, start
 from stub_server import answering, listing, stub_server
 
 from iclbench import IclError, Model, load_model, load_study
+from iclbench.models.backend import open_backend
 from iclbench.models.cache import Cache
 from iclbench.models.spec import Spec
 
@@ -80,7 +81,7 @@ def test_ctrl_c_does_not_wait_for_a_hung_server():
 
 def in_run(url, more="", run_id="first"):
     spec = f"openai:stub,max_retries=0{more}" + (f",base_url={url}" if url else "")
-    return Model(Spec.parse(spec).open(), Cache(Path("cache")), run_id)
+    return Model(open_backend(Spec.parse(spec)), Cache(Path("cache")), run_id)
 
 
 def test_a_failure_offers_to_resume_and_only_that_run_reuses_the_answers(here):

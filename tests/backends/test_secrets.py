@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from stub_server import answering, stub_server
 
 from iclbench import IclError, load_model, load_study
+from iclbench.models.backend import open_backend
 from iclbench.models.spec import Spec
 
 pytest.importorskip("openai")
@@ -105,7 +106,7 @@ def test_an_ordinary_spec_is_shown_whole(text):
 
 def test_a_folder_that_exists_may_have_any_name(here):
     (here / "lr=0.1, seed@2").mkdir()
-    assert str(Spec.parse("lr=0.1, seed@2").open().spec) == "lr=0.1, seed@2"
+    assert str(open_backend(Spec.parse("lr=0.1, seed@2")).spec) == "lr=0.1, seed@2"
 
 
 def test_different_servers_get_different_names_and_a_new_password_the_same():

@@ -3,16 +3,19 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from commands import run
 from stub_server import answering, stub_server
 
 import iclbench
+from iclbench.benchmarks import test_examples as examples
 
 pytestmark = pytest.mark.usefixtures("here")
 LABELS = ("ant", "bee", "cow")
 EXAMPLES = [(f"example {number} is a {LABELS[number % 3]}", LABELS[number % 3]) for number in range(1, 7)]
-ROWS = 60
+ROWS = 30
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +46,7 @@ def planted(body, _headers):
 def test_each_examples_cost_and_worth_and_each_class():
     with stub_server(planted) as server:
         stored = iclbench.run(
-            f"openai:stub,base_url={server.url}", "rows.csv", prompt="prompt.json", queries=ROWS, findings=["examples"]
+            f"openai:stub,base_url={server.url}", "rows.csv", prompt="prompt.json", findings=["examples"]
         )
     each = stored.tables["examples-each"].set_index("example")
     assert each.index[0] == 4
@@ -60,27 +63,28 @@ def test_each_examples_cost_and_worth_and_each_class():
 def test_the_misleading_example_is_named_first_in_the_terminal_and_the_report():
     with stub_server(planted) as server:
         words = (f"--icl-model=openai:stub,base_url={server.url}", "--icl-prompt=prompt.json", "--icl-task=rows.csv")
-        output = run(*words, "-k", "examples or lowers or position", "--icl-queries=30", "--icl-out=out")
+        output = run(*words, "-k", "examples or lowers or position", "--icl-out=out")
     for text in (output, Path("out/report.md").read_text()):
         named = text.index("The worst case is example 4, 'example 4 is a bee'. When wrong it costs")
         assert named < text.index("Accuracy by class") < text.index("reproduced")
     assert output.index("inputs from 'text'") < output.index("The worst case")
-    assert "100% of" in output  # the share of readable replies
+    assert "(100%)" in output  # the share of readable replies
     assert "Your examples never move" in Path("out/report.md").read_text()
 
 
-def test_the_worst_of_equally_harmless_examples_is_not_blamed():
-    def noisy(body, _headers):
-        text = json.dumps(body.get("messages"))
-        truth = body["messages"][-1]["content"].split()[-1]
-        return answering(truth if sum(map(ord, text[::3])) % 5 else "ant")
-
-    with stub_server(noisy) as server:
-        model = f"openai:stub,base_url={server.url}"
-        stored = iclbench.run(
-            model, "rows.csv", prompt="prompt.json", queries=20, mode="generate", findings=["examples"]
+def test_the_worst_of_twelve_harmless_examples_is_seldom_blamed():
+    random, rows = np.random.default_rng(0), 150
+    sweep = pd.DataFrame({"query_id": np.repeat(range(rows), 13), "position": [None, *range(12)] * rows})
+    sweep = sweep.assign(episode=sweep.query_id, condition=np.where(sweep.position.isna(), "clean", "corrupted"))
+    clean, blamed = sweep[sweep.condition == "clean"].assign(correct=True), []
+    for _ in range(40):
+        data = examples.Data(sweep.assign(correct=random.random(len(sweep)) < 0.7), False, [None], [clean] * 12, [])
+        finding = examples.estimate(data)
+        blamed.append(
+            [finding.estimate("worst_cost").low > 0, any(m.low > 0 for m in finding.metrics if m.metric == "cost")]
         )
-    assert not stored.results.sections[0].summary[0].startswith("The worst case is")
+    allowing_for_twelve, one_at_a_time = np.sum(blamed, 0)
+    assert allowing_for_twelve <= 4 < one_at_a_time  # at the nominal 2.5%, five of 40 come once in 300 seeds
 
 
 def test_show_prints_the_two_requests_as_they_are_sent_and_runs_nothing():

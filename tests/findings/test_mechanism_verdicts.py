@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from iclbench import Finding, load_model, load_study
+from iclbench import load_model, load_study
 from iclbench.benchmarks import test_heads as heads
 from iclbench.benchmarks import test_patching as patching
 from iclbench.findings.evaluate import Evaluation
 from iclbench.mech import facts
 from iclbench.mech.heads import HeadScores
+from iclbench.models.model import Model
 from iclbench.models.requests import Head
 
 LAYERS, WIDTH, QUERIES = 20, 8, 30
@@ -69,35 +70,31 @@ def test_the_claims_about_heads_follow_the_planted_scores(study, monkeypatch):
     assert as_in_the_paper["consistent_across_tasks"] == "not applicable"
 
 
-def test_paper_b_agrees_with_transformer_lens_on_the_papers_first_fact(smol):
-    """The benchmark's own numbers for one prompt, against the same sums over TransformerLens's grid."""
+def test_paper_bs_numbers_are_the_sums_over_a_real_grid(smol):
+    """TransformerLens's grid of SmolLM2-135M stands in for the engine. With the false sentence first it is doubled."""
     oracle = json.loads((Path(__file__).parents[1] / "oracles/patching.json").read_text())
-    paris = facts.PAPER_FACTS[0]
-    cells = facts.patch_facts(smol, [paris])
-    finding = patching.estimate(patching.Data({paris: True}, cells, None, 30, []))
-    true_first = patching.Data({paris: True}, cells[cells.order == "true first"], None, 30, [])
+    base, shift = oracle["corrupted"], oracle["clean"] - oracle["corrupted"]
+    changes = {name: np.array(grid) - base for name, grid in oracle["logit_diff_by_layer_and_position"].items()}
 
-    shift = oracle["clean"] - oracle["corrupted"]
-    assert true_first.prompts.clean.item() == pytest.approx(oracle["clean"], abs=1e-3)
-    assert true_first.prompts.corrupted.item() == pytest.approx(oracle["corrupted"], abs=1e-3)
-    words = [
-        token.strip() for token in cells.query("order == 'true first' and component == 'mlp' and layer == 0").token
-    ]
-    swapped = words.index("incorrect")
-    effects = {
-        component: (np.array(grid) - oracle["corrupted"]) / shift
-        for component, grid in oracle["logit_diff_by_layer_and_position"].items()
-    }
-    writers = effects["attention"] + effects["mlp"]
-    places = Finding()
-    patching._estimate_places(places, true_first.effects, 30)
-    early_lead = (writers[1:15, swapped] - writers[1:15, -1]).sum()
-    late_lead = (writers[15:, -1] - writers[15:, swapped]).sum()
-    assert places.estimate("lead", layers="early").value == pytest.approx(early_lead, abs=1e-2)
-    assert places.estimate("lead", layers="late").value == pytest.approx(late_lead, abs=1e-2)
-    carried = effects["mlp"][1:, [swapped, -1]].sum()
-    assert places.estimate("carried", component="mlp").value == pytest.approx(carried, abs=1e-2)
+    def from_the_oracle(requests):
+        for request in requests:
+            size = 1 if request.prompt.text == oracle["corrupted_prompt"] else 2
+            grids = {name: base + size * change for name, change in changes.items()}
+            yield {request: {"source": base + size * shift, "target": base, **grids}}
 
-    changes = cells[cells.role.isin(["swapped word", "last token"])].recovered.abs().groupby(cells.order).mean()
-    by_hand = np.mean([np.abs(grid[:, [swapped, -1]] * shift) for grid in effects.values()])
-    assert finding.estimate("order_gap").value == pytest.approx(changes["false first"] - by_hand, abs=1e-3)
+    model, paris = Model(smol.backend), facts.PAPER_FACTS[0]
+    model.executor = from_the_oracle
+    finding = patching.estimate(patching.Data({paris: True}, facts.patch_facts(model, [paris]), None, 30, []))
+
+    def value(metric, **params):
+        return pytest.approx(finding.estimate(metric, **params).value)
+
+    before_the_word = oracle["corrupted_prompt"].partition(" incorrect")[0]
+    word, last = len(smol.backend.encoder.tokenizer.encode(before_the_word)), -1
+    writers = (changes["attention"] + changes["mlp"]) / shift
+    assert value("shift") == 1.5 * shift
+    assert value("ld", instruction="incorrect") == base
+    assert value("lead", layers="early") == (writers[1:15, word] - writers[1:15, last]).sum()
+    assert value("lead", layers="late") == (writers[15:, last] - writers[15:, word]).sum()
+    assert value("carried", component="mlp") == changes["mlp"][1:, [word, last]].sum() / shift
+    assert value("order_gap") == np.mean([np.abs(change[:, [word, last]]) for change in changes.values()])

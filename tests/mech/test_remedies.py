@@ -11,7 +11,7 @@ from iclbench.trials.settings import preset
 
 
 def follower_with_doubts(monkeypatch, doubt):
-    """Follows the last example. When one is audited, it finds an answer against the majority `doubt` nats less likely."""
+    """Follows the last example. In an audit, an answer against the majority is `doubt` nats less likely."""
     from scripted import RULES
 
     model = load_model("scripted:last")
@@ -52,5 +52,5 @@ def test_an_audit_that_sees_nothing_gains_nothing(monkeypatch):
 
 
 def test_an_unknown_remedy():
-    with pytest.raises(IclError, match="Unknown remedy 'prayer'. Choose from: warning, masks, audit, gains"):
+    with pytest.raises(IclError, match=r"Unknown remedy 'prayer'\. Choose from: warning, masks, audit, gains"):
         chosen_remedies(preset().updated(remedies="prayer"))

@@ -31,6 +31,13 @@ _BY_NAME: dict[str, Callable[[Survey], Scorer]] = {
 }
 
 
+def generates(task: Task, settings: Settings) -> bool:
+    """Whether answers are generated, whatever the model. Choosing among other rows' answers is trivially easy."""
+    if named_scorer(task, settings):
+        return True
+    return settings.mode == "generate" if settings.mode else task.open_answers or bool(settings.judge)
+
+
 def scorer_for(task: Task, settings: Settings) -> Scorer:
     """Loads no model. Raises IclError if the scorer can't be used on this task."""
     named = named_scorer(task, settings)

@@ -98,7 +98,7 @@ class OpenAI(Backend):
                 if prompt.chat
                 else {"prompt": prompt.text}
             )
-        return json.dumps(body, indent=2, ensure_ascii=False)
+        return json.dumps({"model": self.spec.name, **body}, indent=2, ensure_ascii=False)
 
     def bill(self, request: Request) -> Bill:
         if isinstance(request, Score):
