@@ -7,7 +7,7 @@ from multiprocessing import get_context
 
 from harness import Line
 
-ALL = ("scoring", "patching", "mechanism", "memory", "generation", "runs")
+ALL = ("scoring", "prompt", "patching", "mechanism", "memory", "generation", "runs")
 
 
 def lines_of(name: str) -> list[Line]:

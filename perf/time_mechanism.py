@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from harness import SMALL, Line, faster, loaded, operator, timed
-from time_scoring import against_lm_eval
+from time_scoring import against_lm_eval, slices_of
 from transformers import AutoModelForCausalLM
 
 from iclbench.mech import Masks, ablate, head_scores
@@ -76,4 +76,6 @@ def lines() -> Iterator[Line]:
     masks = Masks(study)
     ways = [mask for kind in KINDS for mask in (masks.top(kind), *masks.random(kind, draws=4))]
     treated, seconds = timed(lambda: ablate(study, ways))
-    yield against_lm_eval(f"Ablate {len(ways)} masks", pd.concat(o.trials for o in treated), seconds, "float32", 12)
+    yield against_lm_eval(
+        f"Ablate {len(ways)} masks", slices_of(pd.concat(o.trials for o in treated)), seconds, "float32", 12
+    )

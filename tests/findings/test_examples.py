@@ -72,19 +72,21 @@ def test_the_misleading_example_is_named_first_in_the_terminal_and_the_report():
     assert "Your examples never move" in Path("out/report.md").read_text()
 
 
-def test_the_worst_of_twelve_harmless_examples_is_seldom_blamed():
-    random, rows = np.random.default_rng(0), 150
+@pytest.mark.parametrize(("lost", "blamed"), [(16, False), (30, True)])
+def test_the_worst_of_twelve_examples_is_blamed_only_beyond_chance(lost, blamed):
+    """By hand: 16 lost against 5 gained is z = 2.4, which one example in twelve reaches by chance, and 30 is 4.2."""
+    rows = 200
     sweep = pd.DataFrame({"query_id": np.repeat(range(rows), 13), "position": [None, *range(12)] * rows})
     sweep = sweep.assign(episode=sweep.query_id, condition=np.where(sweep.position.isna(), "clean", "corrupted"))
-    clean, blamed = sweep[sweep.condition == "clean"].assign(correct=True), []
-    for _ in range(40):
-        data = examples.Data(sweep.assign(correct=random.random(len(sweep)) < 0.7), False, [None], [clean] * 12, [])
-        finding = examples.estimate(data)
-        blamed.append(
-            [finding.estimate("worst_cost").low > 0, any(m.low > 0 for m in finding.metrics if m.metric == "cost")]
-        )
-    allowing_for_twelve, one_at_a_time = np.sum(blamed, 0)
-    assert allowing_for_twelve <= 4 < one_at_a_time  # at the nominal 2.5%, five of 40 come once in 300 seeds
+    flipped = (sweep.position == 6) & (sweep.query_id < 5 + lost)
+    sweep["correct"] = (sweep.query_id >= 5) != flipped
+    clean = sweep[sweep.condition == "clean"]
+    data = examples.Data(sweep, False, [iclbench.Demo("text", "a", "b")] * 12, [clean] * 12, [])
+    finding = examples.estimate(data)
+    examples.show(data, finding)
+    assert finding.estimate("cost", example=7).low > 0
+    assert finding.summary[0].startswith("The worst case is example 7") == blamed
+    assert ("could be chance" in finding.summary[0]) != blamed
 
 
 def test_show_prints_the_two_requests_as_they_are_sent_and_runs_nothing():
