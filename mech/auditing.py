@@ -29,7 +29,7 @@ CALIBRATION_SETS = 39
 BASE_THRESHOLD = 2.0  # the default threshold is this plus ln(number of examples)
 LEAST_LOGPROB = -1e4  # stands for minus infinity, which can't be subtracted from itself
 # In bytes of UTF-8, which follow a text's information more evenly across scripts than characters or words do.
-SHORT_ANSWER, WORD = 16, 6
+SHORT_ANSWER, WORD = 16, 8
 
 
 def are_labels(answers: Sequence[str]) -> bool:
@@ -55,15 +55,17 @@ class Auditor:
         """In nats, for each example of each set; NaN for the only example of a class.
 
         For labels: how much likelier the best other label is. For open answers: how much less likely the answer is
-        than the set's other answers are in their own places, word for word if any is long.
+        than the set's other answers are in their own places, with allowance for length if any is long.
         """
         checks = [check for examples in sets for check in self._checks(examples)]
         results = iter(self.model.run(check.request for check in checks))
-        measure = _label_suspicion if self.labelled else _open_suspicion
         suspicions = []
         for examples in sets:
             scores = list(islice(results, len(examples)))
-            suspicions.append(measure([answer for _, answer in examples], scores))
+            if self.labelled:
+                suspicions.append(_label_suspicion([answer for _, answer in examples], scores))
+            else:
+                suspicions.append(self._open_suspicion(examples, _surprises(scores)))
         return suspicions
 
     def expected(self, examples: Examples) -> list[str]:
@@ -84,7 +86,22 @@ class Auditor:
         highest = [np.nan_to_num(suspicions, nan=-np.inf).max() for suspicions in self.suspicion(clean_sets)]
         return float(sorted(highest)[rank - 1])
 
-    def _checks(self, examples: Examples) -> list[Check]:
+    def _open_suspicion(self, examples: Examples, surprises: np.ndarray) -> np.ndarray:
+        lengths = _lengths([answer for _, answer in examples])
+        if lengths.max() <= SHORT_ANSWER:
+            return _above_others(surprises)
+        words = np.maximum(lengths / WORD, 1)  # every further word costs probability, however right it is
+        suspicions = _above_others(surprises / words)
+
+        # A right answer can be hard to foresee, too. But its input makes it likelier, and a wrong one's doesn't.
+        doubted = np.flatnonzero(suspicions > 0)
+        checks = self._checks(examples, hide_input=True)
+        without_input = _surprises(self.model.run(checks[row].request for row in doubted))
+        support = np.maximum(without_input - surprises[doubted], 0) / words[doubted]
+        suspicions[doubted] = np.maximum(suspicions[doubted] - support, 0)
+        return suspicions
+
+    def _checks(self, examples: Examples, hide_input: bool = False) -> list[Check]:
         """One for each example, in their order."""
         labels = sorted({answer for _, answer in examples}) if self.labelled else []
         checks = {}
@@ -92,7 +109,8 @@ class Auditor:
             offered = labels if len(labels) <= GROUP else sorted({examples[row][1] for row in group})
             for row in group:
                 others = [examples[other] for other in group if other != row]
-                checks[row] = self._check(examples[row], others, offered)
+                text, answer = examples[row]
+                checks[row] = self._check(("…" if hide_input else text, answer), others, offered)
         return [checks[row] for row in range(len(examples))]
 
     def _check(self, example: tuple[str, str], others: Examples, labels: Sequence[str]) -> Check:
@@ -131,12 +149,12 @@ def _label_suspicion(answers: Sequence[str], scores: Sequence[Sequence[float]]) 
     return np.array(suspicions)
 
 
-def _open_suspicion(answers: Sequence[str], scores: Sequence[Sequence[float]]) -> np.ndarray:
-    surprises = -np.array([given for (given,) in scores]).clip(LEAST_LOGPROB)
-    lengths = _lengths(answers)
-    if lengths.max() > SHORT_ANSWER:  # every further word costs probability, however right it is
-        surprises /= np.maximum(lengths / WORD, 1)
-    return np.array([surprise - np.median(np.delete(surprises, row)) for row, surprise in enumerate(surprises)])
+def _surprises(scores: Sequence[Sequence[float]]) -> np.ndarray:
+    return -np.array([given for (given,) in scores], dtype=float).clip(LEAST_LOGPROB)
+
+
+def _above_others(values: np.ndarray) -> np.ndarray:
+    return np.array([value - np.median(np.delete(values, row)) for row, value in enumerate(values)])
 
 
 def _lengths(answers: Sequence[str]) -> np.ndarray:

@@ -67,7 +67,7 @@ def test_audit_says_when_the_model_is_a_poor_judge(reader, here, capsys, monkeyp
 
 
 class Translator(Backend):
-    """Pays a little for each byte of the right answer, and much more for each byte of any other."""
+    """Pays a little for each byte of the right answer, more if it is long, and most for any other."""
 
     def __init__(self, pairs):
         super().__init__(Spec("translator", ""))
@@ -80,7 +80,10 @@ class Translator(Backend):
         if not isinstance(request, Score):
             return Generation(" something else", False)
         answer = request.continuations[0].strip()
-        return [-len(answer.encode()) * (0.3 if answer == self.right[asked] else 1.5)]
+        rate = 1.5
+        if answer == self.right.get(asked):
+            rate = 1.0 if len(answer) > 50 else 0.1
+        return [-rate * len(answer.encode())]
 
 
 def test_length_alone_makes_no_suspect():
