@@ -126,6 +126,7 @@ def test_numbers_that_are_denied_hedged_or_beside_the_point():
         "We get 18. My confidence is 90%.",
         "The total is 18. Each bag has 3 pears.",
         "Error 503",
+        "For 2 and 5 the answer is 10. 6 * 3 = 18.",
         "Please give me 2 more examples.",
         "",
     ]
@@ -146,6 +147,8 @@ def test_labels_in_ordinary_replies():
         "Label: `positive`",
         "Sentiment: Positive\nReason: no negative words.",
         "- Positive",
+        "I would label it positive.",
+        "It praises the cast, indicating a positive sentiment.",
         "Positive, because nothing in it is negative.",
         "positive\n\nThe first half is negative, but the ending wins.",
         "The review is positive.",
@@ -276,6 +279,7 @@ def test_the_last_box_wins_however_deep():
 
 def test_a_cut_off_reply_counts_only_if_its_answer_is_whole():
     expected = {"4 + 2 = 6. Then": None, "The answer is 1": None, "1": None, "<answer>1": None, r"\boxed{1": None}
+    expected["The answer is 9. Wait, it is 1"] = None
     expected |= {"<answer>18</answer> as": "18", "The answer is 18. To see why, we": "18", "18\nTo see": "18"}
     assert {text: NUMBER.read(Reply(text, cut_off=True)) for text in expected} == expected
     for scorer in (PLACE, JSON, ContainsScorer(), RegexScorer(r"\d+")):

@@ -55,8 +55,10 @@ def split_sentences(reply: Reply, values: Values) -> list[Sentence]:
         for part in _SENTENCE_END.split(_QUOTED.sub(unless_value, line)):
             if part.strip():
                 sentences.append(Sentence(part.strip(), number))
-    if reply.cut_off and not reply.text.endswith("\n"):
-        sentences = sentences[:-1]
+    if sentences and reply.cut_off and not reply.text.endswith("\n"):
+        unfinished = sentences.pop()
+        if retraction := cues.TAKES_BACK.search(unfinished.text):  # its values may be cut short, but this much counts
+            sentences.append(Sentence(retraction[0], unfinished.line))
     # A one-sentence reply such as "B) Paris" repeats an option in order to choose it.
     chooses = len(sentences) == 1 and len(asked) > 1 and not values.are_numbers
     return [s for s in sentences if chooses or _plain(s.text) not in asked or values.value(s.text)]

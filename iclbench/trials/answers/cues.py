@@ -1,6 +1,7 @@
 """The words that show what a sentence does with a value: states it, doubts it, explains it or takes it back.
 
-A value counts only where these words place it, so a wording that is missing here makes a reply unreadable.
+A value counts only where these words place it, so a way of stating it that is missing here leaves a reply
+unreadable. A way of denying it that is missing here can be misread.
 """
 
 import re
@@ -26,13 +27,15 @@ ANNOUNCES = _any(rf"^[#* ]{{0,8}}((?:final )?{_ANSWER})[* ]{{0,3}}$")
 LINKS = _any(
     r"\b(?:is|are|was|be|(?<!such )(?<!\bis )(?<!['’]s )as"
     r"|equals?|equal to|gets?|got|gives?|giving|yields|makes|leaves|leaving|has|have"
+    r"|(?:comes?|amounts?|belongs?|corresponds?) to|falls under|indicat(?:es|ing)|(?:label|call|rate) (?:it|this)"
     r"|total of|results? in|expresses|conveys|means|sounds|say|choose|pick|go with|ist|est|es)\b(?: us\b)?"
     r"|['’]s\b|(?<![<>!])=>?|(?<!\d)[:：]|[:：](?!\d)|[→≈是为]|->|\\approx"
 )
 # Words before a value that leave it as it is.
 FILLER = _any(
     r"[\s*_:]*+(?:a|an|the|option|choice|letter|label|class|category|clearly|definitely|indeed|simply|just|exactly"
-    r"|therefore|thus|so|then|also|still|very|quite|strongly|overall|probably|(?:most )?likely|about|approximately),? "
+    r"|therefore|thus|hence|so|then|also|still|very|quite|strongly|overall|probably"
+    r"|(?:most )?likely|about|approximately),? "
 )
 
 _REASON = r"because|since|as|which is(?! then)|due to|given|based on|not|rather than|instead of"

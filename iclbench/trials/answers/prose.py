@@ -97,10 +97,14 @@ class _Prose:
     def _unless_withdrawn(self, claim: Claim) -> str | None:
         """The claim's value, if the rest of the reply lets it stand."""
         later = {other.place: other.value for other in (*self.leading, *self.linked) if other.place > claim.place}
+        # "For 2 and 5 the answer is 10" may be about an example, and then any later result is a rival.
+        lead = cues.STATES.split(self.sentences[claim.place].text)[0]
+        is_qualified = bool(set(mentioned_values(lead, self.values)) - {claim.value})
         stands = True
         for place in range(claim.place + 1, len(self.sentences)):
             text = self.sentences[place].text
-            concludes_otherwise = place in later and cues.CONCLUDES.search(text) and not cues.DIGRESSES.search(text)
+            concludes = is_qualified or (cues.CONCLUDES.search(text) and not cues.DIGRESSES.search(text))
+            concludes_otherwise = place in later and concludes
             reopens = cues.REOPENS.search(text) and set(mentioned_values(text, self.values)) - {claim.value}
             if later.get(place) == claim.value:
                 stands = True
@@ -119,9 +123,10 @@ class _Prose:
         rivals = [claim for claim in claims if claim.value != last.value]
         if not rivals:
             return last.value
-        for claim in claims:
-            follows = claim.place > rivals[-1].place
-            if follows and (self._supersedes(claim, rivals[-1]) or self._builds_on(claim, rivals[-1])):
+        rival = rivals[-1]
+        arrival = next((claim for claim in claims if claim.place > rival.place), last)  # `last` may only repeat it
+        for claim in (arrival, last):
+            if self._supersedes(claim, rival) or self._builds_on(claim, rival):
                 return last.value
         return None
 
