@@ -8,12 +8,12 @@ import pandas as pd
 from ..errors import IclError
 from ..runs.gate_results import Comparison
 from ..runs.run import Run
-from ..runs.task_facts import facts_of_sample
+from ..runs.task_facts import TaskFacts, facts_of_sample
 from ..trials.episode import sweep
 from ..trials.sample import Pin, Sample
 from ..trials.settings import Settings
 from ..trials.study import Study
-from .pairing import Pairing
+from .pairing import Pairing, has_other_prompt
 from .rereading import needs_rereading, reread
 from .side import Side
 
@@ -55,11 +55,12 @@ class Gate:
         """Left to itself, a sample would hold other rows as soon as one row became an example."""
         pairing, task = self._pairing, sample.task
         before = pairing.sides[pairing.settings.models[0], name]
-        differences = pairing.drawing_differences()
-        if differences and set(facts_of_sample(sample).episodes) != set(before.facts.episodes):
-            pairing.refuse(differences)
+        held, unpinned = set(before.trials.episode), facts_of_sample(sample)
+        if set(unpinned.episodes) != held:
+            differences = pairing.drawing_differences()
+            if differences or not self._may_draw_otherwise(before.facts, unpinned):
+                pairing.refuse(differences or [f"the task's data differ, as {name} now gives other queries"])
         indices = {query: index for index, query in enumerate(task.queries) if index not in sample.trained_on}
-        held = set(before.trials.episode)
         draws = []
         for episode in before.facts.episodes:
             query, _, rollout = episode.rpartition("#")
@@ -73,6 +74,14 @@ class Gate:
             if not task.labels or example.wrong in task.labels:
                 wrong[example.input, example.answer] = example.wrong
         return replace(sample, pin=Pin(tuple(draws), wrong))
+
+    def _may_draw_otherwise(self, before: TaskFacts, now: TaskFacts) -> bool:
+        """Whether the same settings and data have a reason to give other episodes than the baseline's."""
+        baseline = self._pairing.baseline
+        if baseline.results.format == 1 and now.is_sample and baseline.settings.sampling == "episodes":
+            return True  # rows were drawn with replacement
+        was_pinned = bool(baseline.results.gate)
+        return was_pinned or bool(before.trained_on or now.trained_on) or has_other_prompt(before, now)
 
 
 def _asked(sample: Sample) -> pd.DataFrame:

@@ -97,7 +97,7 @@ class Pairing:
                 problem += " (a row is set aside when no example shows its label)"
         elif answers_before != answers_now:
             problem = "the queries or their answers differ"
-        elif not _has_other_prompt(before.facts, facts):
+        elif not has_other_prompt(before.facts, facts):
             shared = len(set(wanted.id) & set(asked.id))
             if shared < len(asked):
                 problem = f"they share {shared} trials, of {len(wanted)} and {len(asked)}"
@@ -123,7 +123,7 @@ class Pairing:
             terms = replace(terms, unit="rows", inputs={**before.facts.inputs, **facts.inputs})
         elif self.settings.sampling == "episodes":
             terms = replace(terms, unit="episodes")
-        if _has_other_prompt(before.facts, facts) and set(wanted.id) != set(candidate.trials.id):
+        if has_other_prompt(before.facts, facts) and set(wanted.id) != set(candidate.trials.id):
             edits = terms.edits or [Edit(what="The examples, or the wrong answers given to them, differ")]
             terms = replace(terms, edits=edits, partners=partners(before.facts, facts))
         comparison = compare(wanted, candidate.trials, terms)
@@ -150,7 +150,7 @@ def askable(baseline: Side, candidate: TaskFacts) -> pd.DataFrame:
     return trials[~trials.query_id.isin(given - asked)]
 
 
-def _has_other_prompt(before: TaskFacts, now: TaskFacts) -> bool:
+def has_other_prompt(before: TaskFacts, now: TaskFacts) -> bool:
     """Whether trials may pair by test row, and not by content. Format 1 doesn't say what its examples were."""
     if not before.fixed_prompt or not now.fixed_prompt:
         return False

@@ -160,6 +160,17 @@ def test_a_stale_baseline_is_refused(fixed, baseline, candidate, change, with_ex
         candidate("router:old")
 
 
+def test_a_class_cannot_be_struck_from_the_baselines_list(fixed, baseline, candidate):
+    baseline("router:old", queries=30, **fixed)
+    path = Path("baseline/results.json")
+    results = json.loads(path.read_text())
+    facts = results["provenance"]["tasks"]["rows"]
+    facts["episodes"] = [episode for episode in facts["episodes"] if "blue" not in episode]
+    path.write_text(json.dumps(results))
+    with pytest.raises(IclError, match="now gives other queries"):
+        candidate("router:new,forgets=blue")
+
+
 def test_another_seed_is_refused_before_any_model_runs(baseline, candidate):
     baseline("scripted:last", "operator", queries=30)
     with pytest.raises(IclError, match="seed is 0 there and 1 here"):
