@@ -31,7 +31,7 @@ class RouterOptions(Options):
 
 
 class Router(Backend):
-    """Names: tie, mute, red (always says so), guess, certain (all other scores are −∞). Others differ in their scores."""
+    """Names: tie, mute, red (always says so), guess, certain (other scores are −∞). Others differ in their scores."""
 
     options_type = RouterOptions
     supports = Supports(chat_scores=True)
