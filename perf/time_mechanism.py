@@ -21,7 +21,7 @@ from iclbench.trials.study import Study
 @torch.no_grad()
 def stock(module: Any, study: Study, episodes: list[Episode]) -> np.ndarray:
     """[score, query, position, head] as a researcher would get them: a padded batch per episode, and hooks."""
-    tokenizer, layers, found = study.model.backend.encoder.tokenizer, module.model.layers, []
+    tokenizer, layers, scores = study.model.backend.encoder.tokenizer, module.model.layers, []
     heads: list[torch.Tensor] = []
     finals: list[torch.Tensor] = []
     hooks = [layer.self_attn.o_proj.register_forward_pre_hook(lambda _, x: heads.append(x[0])) for layer in layers]
@@ -36,25 +36,26 @@ def stock(module: Any, study: Study, episodes: list[Episode]) -> np.ndarray:
         heads.clear()
         output = module.model(torch.nn.utils.rnn.pad_sequence(rows, True), output_attentions=True, use_cache=False)
         each, read = torch.arange(len(rows)), torch.tensor([len(row) - 1 for row in rows])
-        weights = torch.cat([own[0, :, read[0] - common] for own in output.attentions])
+        weights = torch.cat([layer[0, :, read[0] - common] for layer in output.attentions])
         starts, ends = np.array(tokenizer(texts[0], return_offsets_mapping=True).offset_mapping).T
         spans = [
             np.flatnonzero((ends > a) & (starts < b))
             for a, b in study.template.leading_to_answer(Trial(episode), False).examples
         ]
         allocation = torch.stack([weights[:, span].mean(-1) for span in spans])
-        last = torch.cat([own[each, read - common] for own in heads], 1).unflatten(1, (len(weights), -1))
+        last = torch.cat([outputs[each, read - common] for outputs in heads], 1).unflatten(1, (len(weights), -1))
         sensitivity = ((last[1:] - last[0]).norm(dim=-1) / last[0].norm(dim=-1)).unflatten(0, (2, -1)).mean(0)
         scale = (finals[-1][each, read].square().mean(-1, keepdim=True) + module.config.rms_norm_eps).rsqrt()
         direction = module.lm_head.weight[right[common]] * module.model.norm.weight * scale
         parts = [
-            own[each, read] * (direction @ x.self_attn.o_proj.weight) for own, x in zip(heads, layers, strict=True)
+            outputs[each, read] * (direction @ layer.self_attn.o_proj.weight)
+            for outputs, layer in zip(heads, layers, strict=True)
         ]
         attribution = torch.cat(parts, 1).unflatten(1, (len(weights), -1)).sum(-1)
-        found.append(torch.stack([allocation * sensitivity, attribution[0] - attribution[1 : len(spans) + 1]]))
+        scores.append(torch.stack([allocation * sensitivity, attribution[0] - attribution[1 : len(spans) + 1]]))
     for hook in hooks:
         hook.remove()
-    return torch.stack(found, 1).numpy()
+    return torch.stack(scores, 1).numpy()
 
 
 def lines() -> Iterator[Line]:

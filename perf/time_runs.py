@@ -65,9 +65,9 @@ def _cache(folder: Path) -> Line:
 
     class Timed(Cache):
         def get(self, *arguments):
-            found, taken = timed(lambda: Cache.get(self, *arguments))
+            results, taken = timed(lambda: Cache.get(self, *arguments))
             spent.append(taken)
-            return found
+            return results
 
         def put(self, *arguments):
             spent.append(timed(lambda: Cache.put(self, *arguments))[1])

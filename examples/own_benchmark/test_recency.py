@@ -4,10 +4,10 @@ from iclbench import Finding, above, against_clean, difference
 
 
 def measure(study):
-    found = Finding(study.incompetence())
+    finding = Finding(study.incompetence())
     drops = against_clean(study.sweep()).pivot_table("drop", "query_id", "position")
-    found.add("last_minus_first", difference(drops.iloc[:, -1] - drops.iloc[:, 0]))
-    return found
+    finding.add("last_minus_first", difference(drops.iloc[:, -1] - drops.iloc[:, 0]))
+    return finding
 
 
 def test_last_costs_more(icl_claim):

@@ -23,7 +23,7 @@ class Given:
         # As text, because pytest's own conversion ends in a traceback on a value that it can't read.
         self._keys = our_keys(ini) if ini else {}
         self._keys |= dict(pair.partition("=")[::2] for pair in overrides if is_ours(pair))
-        self._root = Path(self._keys.pop("icl_root", None) or (ini.parent if ini else Path.cwd()))
+        self._root = Path(self._keys.pop("icl_root", "") or (ini.parent if ini else Path.cwd()))
 
     def has_gate(self, hides_tests: bool) -> bool:
         """Whether a gate must run even if none of our tests were collected."""

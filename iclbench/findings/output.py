@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..runs.gate_results import Comparison, Limit
-from ..runs.results import ClaimResult, Measurement, Section
+from ..runs.results import Produced
 from ..trials.record import Record
 from .setup import Job
 
@@ -31,16 +30,10 @@ class Selection(BaseModel):
         )
 
 
-class Output(BaseModel):
+class Output(Produced):
     """What one job produced."""
 
     records: list[Record] = []
-    measurements: list[Measurement] = []
-    claims: list[ClaimResult] = []
-    sections: list[Section] = []
-    gate: list[Comparison] = []
-    limits: list[Limit] = []
-    errors: list[str] = []
     models: dict[str, dict[str, Any]] = {}  # the provenance of those that it was the first to use
     reused: dict[str, int] = {}  # for each server, how many of its earlier answers the run has reused so far
     tally: dict[str, int] = {}  # in a dry run, the requests and tokens that it asked for

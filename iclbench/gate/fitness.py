@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..trials.accuracy import Competence, accuracy
+from ..trials.accuracy import accuracy, incompetence
 
 
 def unfit(trials: pd.DataFrame, chance: float = 0.0) -> str | None:
@@ -13,7 +13,7 @@ def unfit(trials: pd.DataFrame, chance: float = 0.0) -> str | None:
         return f"It gave no answer to {silent:.0%} of the clean prompts."
     if _knows_minority_classes(clean):
         return None
-    return Competence(clean, max(chance, _best_guess(clean))).lacking
+    return incompetence(clean, max(chance, _best_guess(clean)))
 
 
 def _best_guess(clean: pd.DataFrame) -> float:

@@ -82,15 +82,20 @@ class Section(Subject):
     figures: list[Figure] = []
 
 
-class Results(Stored):
-    format: int = FORMAT
-    id: str
-    complete: bool = False
-    settings: dict[str, Any]
-    provenance: dict[str, Any] = {}
+class Produced(Stored):
+    """What a run's jobs produce, besides trials."""
+
     measurements: list[Measurement] = []
     claims: list[ClaimResult] = []
     sections: list[Section] = []
     gate: list[Comparison] = []
     limits: list[Limit] = []
     errors: list[str] = []
+
+
+class Results(Produced):
+    format: int = FORMAT
+    id: str
+    complete: bool = False
+    settings: dict[str, Any]
+    provenance: dict[str, Any] = {}

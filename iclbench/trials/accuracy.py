@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
@@ -34,17 +33,9 @@ def chance(episodes: Sequence[Episode], among_candidates: bool = True) -> float:
     return float(max(guesses))
 
 
-@dataclass(frozen=True)
-class Competence:
-    """Nothing can be said about a wrong example unless the model does the task when the prompt is clean."""
-
-    trials: pd.DataFrame  # only the clean ones count
-    chance: float
-
-    @property
-    def lacking(self) -> str | None:
-        """Why the model is not competent, or None if it is."""
-        clean = accuracy(self.trials[self.trials.condition == "clean"])
-        if clean.low is not None and clean.low > self.chance:
-            return None
-        return f"Clean accuracy {clean} does not exceed chance, {self.chance:.2f}."
+def incompetence(trials: pd.DataFrame, chance: float) -> str | None:
+    """Why nothing can be said about a wrong example: the model doesn't do the task even when the prompt is clean."""
+    clean = accuracy(trials[trials.condition == "clean"])
+    if clean.low is not None and clean.low > chance:
+        return None
+    return f"Clean accuracy {clean} does not exceed chance, {chance:.2f}."

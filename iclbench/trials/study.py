@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import NotApplicable
 from ..models.model import Model
 from ..models.requests import Mode, Prompt
-from .accuracy import Competence, chance
+from .accuracy import chance, incompetence
 from .answers.answering import Answering, Question
 from .answers.generated import Generated
 from .answers.judged import Judged
@@ -100,13 +100,10 @@ class Study:
         """The accuracy of the best constant guess. A model that generates an open answer is offered no candidates."""
         return chance(self.episodes(), among_candidates=not self.task.open_answers or self.mode == "choice")
 
-    def competence(self) -> Competence:
-        # The whole sweep, because corrupted trials share their prefixes with clean ones and are cheapest with them.
-        return Competence(self.sweep(), self.chance())
-
     def incompetence(self) -> str | None:
         """Why nothing can be said about a wrong example, or None if something can."""
-        reason = self.competence().lacking
+        # The whole sweep, because corrupted trials share their prefixes with clean ones and are cheapest with them.
+        reason = incompetence(self.sweep(), self.chance())
         return None if self.dry_run else reason
 
     def require_competence(self) -> None:
