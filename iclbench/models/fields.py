@@ -10,6 +10,15 @@ from .requests import Generate, Request
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 # The spec names the model, the prompt gives the messages, and replies are read whole.
 NEVER_SENT = ("model", "messages", "prompt", "stream", "stream_options")
+# A server writes these into the prompt. Scoring takes no fields, and always has thinking off.
+IN_THE_PROMPT = ("chat_template_kwargs", "chat_template", "tools", "functions", "documents", "reasoning_effort")
+THINKING_OFF = [("chat_template_kwargs", {"enable_thinking": False}), ("reasoning_effort", "none")]
+
+
+def fields_in_the_prompt(fields: str) -> list[str]:
+    """Of a JSON object of fields, those without which a scored prompt would not be the user's."""
+    given = json.loads(fields or "{}")
+    return [name for name in IN_THE_PROMPT if given.get(name) and (name, given[name]) not in THINKING_OFF]
 
 
 def user_fields(request: Generate) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def named_task(name: str) -> Task:
 def _built_in() -> dict[str, Callable[[], Task]]:
     """A file offers its tasks in a dictionary called TASKS."""
     package = import_module("iclbench.tasks")
-    tasks = {}
+    tasks: dict[str, Callable[[], Task]] = {}
     for file in pkgutil.iter_modules(package.__path__):
         tasks |= vars(import_module(f"{package.__name__}.{file.name}")).get("TASKS", {})
     return tasks

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from ..errors import NotApplicable
+from ..errors import IclError, NotApplicable
+from ..models.fields import fields_in_the_prompt
 from ..models.model import Model
 from ..models.requests import Mode, Prompt
 from .accuracy import chance, incompetence
@@ -54,7 +55,10 @@ class Study:
     @cached_property
     def mode(self) -> Mode:
         """The one that was named, or else the best for this task and model."""
-        if generates(self.task, self.settings) or (self.judge and not self.settings.mode):
+        unscorable = fields_in_the_prompt(self.template.request_fields)
+        if self.settings.mode == "choice" and unscorable:
+            raise IclError(f"Your prompt's {unscorable[0]} applies only to replies. Use --icl-mode=generate.")
+        if unscorable or generates(self.task, self.settings):
             return "generate"
         if self.settings.mode or self.model.backend.can_score(self.template.has_turns):
             return "choice"

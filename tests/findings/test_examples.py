@@ -111,6 +111,23 @@ def test_show_prints_the_two_requests_as_they_are_sent_and_runs_nothing():
     assert corrupted in server.requests
 
 
+@pytest.mark.parametrize(
+    ("fields", "mode"),
+    [
+        ({"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}, "choice"),
+        ({"chat_template_kwargs": {"enable_thinking": True}}, "generate"),
+        ({"tools": [{"type": "function"}]}, "generate"),
+    ],
+)
+def test_a_field_that_changes_the_prompt_is_never_dropped_for_scoring(llama, fields, mode):
+    Path("body.json").write_text(json.dumps({"messages": json.loads(Path("prompt.json").read_text()), **fields}))
+    model = iclbench.load_model(llama)
+    assert iclbench.load_study(model, "rows.csv", prompt="body.json").mode == mode
+    if mode == "generate":
+        with pytest.raises(iclbench.IclError, match="applies only to replies"):
+            iclbench.load_study(model, "rows.csv", prompt="body.json", mode="choice").sweep()
+
+
 def test_a_plan_counts_what_a_server_then_gets():
     words = ("--icl-prompt=prompt.json", "--icl-task=rows.csv", "--icl-queries=4", "-m", "icl_behaviour")
     with stub_server(planted) as server:

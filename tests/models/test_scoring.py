@@ -20,8 +20,7 @@ PAIRS += [("Q", " a")]
 def test_matches_lm_eval(smol):
     pairs = json.loads((ORACLES / "scoring-pairs.json").read_text())
     expected = json.loads((ORACLES / "scoring.json").read_text())["logprobs"]
-    # Four episodes, each clean and corrupted at every position. The others are built alike.
-    assert smol.score(pairs[:60]) == pytest.approx(expected[:60], abs=1e-4)
+    assert smol.score(pairs) == pytest.approx(expected, abs=1e-4)
 
 
 def test_matches_one_at_a_time(tiny):
