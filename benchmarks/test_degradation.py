@@ -44,7 +44,7 @@ def collect(study: Study) -> Data:
         if len(trials := study.sweep(shots)):
             sweeps[shots] = trials
     episodes, obstacle = study.episodes(warned=True), None
-    if study.settings.prompt:
+    if not study.template.can_warn:
         episodes, obstacle = [], "Your prompt is sent as it is, so no warning is added to it."
     elif not episodes:
         obstacle = "This preset asks no warned trials."

@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
 from os.path import commonprefix
+from typing import NamedTuple
 
 from ..trials.turns import AnswerForm
+from .columns import OUTPUTS
 from .examples import fold
 
 NUMBER = r"-?\d+(?:[.,]\d+)*"
@@ -25,16 +27,31 @@ class Forms:
         return self.each[0] if len(set(self.each)) == 1 else None
 
 
-def find_forms(turns: Sequence[str], answers: Collection[str]) -> Forms | None:
-    """By the test rows' `answers`. None if the turns hold nothing like them."""
+class Reading(NamedTuple):
+    """One place at which all turns could hold their answer."""
+
+    lead_in: str
+    is_field: bool  # it follows `Label: ` or the like, or begins the turn
+    answers: tuple[str, ...]
+    forms: Forms
+
+
+class SeveralLabels(Exception):
+    """The turns have several fields of labels. Its arguments are their lead-ins."""
+
+
+def find_forms(turns: Sequence[str], answers: Collection[str], column: str, are_labels: bool) -> Forms | None:
+    """By the test rows' `answers`, and the name of their column. None if the turns hold nothing like them."""
     if form := _shared_form(turns, answers):
         return Forms((form,) * len(turns))
-    if all(re.fullmatch(NUMBER, answer) for answer in answers):
-        return _forms_by_lead_in(turns, NUMBER)
-    if len(answers) <= MOST_LABELS:
+    are_numbers = all(re.fullmatch(NUMBER, answer) for answer in answers)
+    readings = []
+    if len(answers) <= MOST_LABELS and (are_labels or not are_numbers):
         longest_first = sorted(answers, key=lambda answer: (-len(answer), answer))
-        return _forms_by_lead_in(turns, "|".join(map(re.escape, longest_first)))
-    return None
+        readings = _readings(turns, "|".join(map(re.escape, longest_first)))
+    if are_numbers and not readings:
+        readings = _readings(turns, NUMBER)
+    return _best_reading(readings, column, are_labels) if readings else None
 
 
 def open_form(turns: Sequence[str], answers: Collection[str]) -> AnswerForm:
@@ -86,18 +103,41 @@ def _closings(turns: Sequence[str]) -> list[str]:
     return [text[::-1] for text in _openings([turn[::-1] for turn in turns])]
 
 
-def _forms_by_lead_in(turns: Sequence[str], answer: str) -> Forms | None:
-    """Turns that also hold reasons or other fields must all announce the answer alike, as with `Label: `."""
-    whole_answer = rf"(?<!\w)({answer})(?!\w)"
-    for mention in reversed(list(re.finditer(whole_answer, turns[0], re.IGNORECASE))):
-        last_word = re.search(r"\b\w+\W+\Z", turns[0][: mention.start()])
-        lead_in = r"\b" + re.escape(last_word[0]) if last_word else r"\A" + re.escape(turns[0][: mention.start()])
-        pattern = f"(?i){lead_in}{whole_answer}"
+def _readings(turns: Sequence[str], answer: str) -> list[Reading]:
+    """Each lead-in, such as `Label: `, after which every turn gives one answer. In the first turn's order."""
+    readings = []
+    whole_answer = rf"({answer})(?!\w|\.\d)"
+    mentions = list(re.finditer(rf"(?<![\w.-]){whole_answer}", turns[0], re.IGNORECASE))
+    for mention in mentions:
+        before = turns[0][: mention.start()]
+        last_word = re.search(r"\b\w+\W+\Z", before)
+        lead_in = last_word[0] if last_word else before
+        start = r"\b" if last_word else r"\A"
+        pattern = f"(?i){start}{re.escape(lead_in)}{whole_answer}"
         matches = [list(re.finditer(pattern, turn)) for turn in turns]
-        if all(matches):
-            forms = []
-            for turn, in_turn in zip(turns, matches, strict=True):
-                start, end = in_turn[-1].span(1)
-                forms.append(AnswerForm(turn[:start], turn[end:]))
-            return Forms(tuple(forms), pattern if len(set(forms)) > 1 else None)
-    return None
+        # Where the same words announce two answers, a reply could not be read.
+        if not all(len({fold(match[1]) for match in in_turn}) == 1 for in_turn in matches):
+            continue
+        forms, answers = [], []
+        for turn, in_turn in zip(turns, matches, strict=True):
+            match = in_turn[-1]
+            forms.append(AnswerForm(turn[: match.start(1)], turn[match.end(1) :]))
+            answers.append(fold(match[1]))
+        is_field = not last_word or bool(FIELD_OPENING.search(lead_in))
+        each = Forms(tuple(forms), pattern if len(set(forms)) > 1 else None)
+        readings.append(Reading(lead_in, is_field, tuple(answers), each))
+    return readings
+
+
+def _best_reading(readings: list[Reading], column: str, are_labels: bool) -> Forms:
+    """A field with the answer's name comes first. A label's own field comes before a mention of it in a reason."""
+    for names in ([column.rpartition(".")[2]], OUTPUTS):
+        for reading in reversed(readings):
+            if re.sub(r"\W", "", reading.lead_in).casefold() in filter(None, names):
+                return reading.forms
+    fields = [reading for reading in readings if reading.is_field]
+    if not are_labels or not fields:
+        return readings[-1].forms  # reasoning ends with its result
+    if len({reading.answers for reading in fields}) > 1:
+        raise SeveralLabels(*(reading.lead_in for reading in fields))
+    return fields[-1].forms

@@ -1,7 +1,9 @@
 """Reads a user's prompt: OpenAI-style messages with {{column}} placeholders."""
 
 import json
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from .records import HALF_CHARACTER
 from .table import listed, read_text, shortened
 
 ROLES = ("system", "developer", "user", "assistant")
+NOTHING = (None, "null")  # as JSON and YAML give it
 NOT_SENT = ("model", "stream", "stream_options")  # the model is the one under test, and replies are read whole
 
 
@@ -25,13 +28,24 @@ NOT_SENT = ("model", "stream", "stream_options")  # the model is the one under t
 class PromptFile:
     path: Path
     messages: tuple[Message, ...]
+    places: tuple[int, ...]  # the index of each example's user turn. The assistant's turn follows it.
     fields: dict[str, Any]  # the rest of a request body
     notes: tuple[str, ...] = ()
 
     @property
-    def example_places(self) -> tuple[int, ...]:
-        """The index of each example's user turn. The assistant's turn follows it."""
-        return tuple(index - 1 for index, message in enumerate(self.messages) if message.role == "assistant")
+    def query_place(self) -> int:
+        """The index of the user's last turn."""
+        users = [index for index, message in enumerate(self.messages) if message.role == "user"]
+        return users[-1] if users else len(self.messages) - 1
+
+    @property
+    def query(self) -> str:
+        return self.messages[self.query_place].content
+
+    @property
+    def replies(self) -> list[str]:
+        """Each example's assistant turn."""
+        return [self.messages[place + 1].content for place in self.places]
 
     @property
     def placeholders(self) -> dict[str, int]:
@@ -46,13 +60,12 @@ class PromptFile:
     def parts(self) -> dict[str, str]:
         """All but the examples, by name."""
         parts: dict[str, str] = {}
-        places = self.example_places
-        for index, message in enumerate(self.messages[:-1]):
-            if message.role != "assistant" and index not in places:
+        for index, message in enumerate(self.messages):
+            if index != self.query_place and index not in self.places and index - 1 not in self.places:
                 name = f"{message.role} message"
                 count = sum(other.startswith(name) for other in parts)
                 parts[f"{name} {count + 1}" if count else name] = message.content
-        parts["query turn"] = self.messages[-1].content
+        parts["query turn"] = self.query
         for name, value in self.fields.items():
             parts[f"request field {name}"] = json.dumps(value, ensure_ascii=False, sort_keys=True)
         return parts
@@ -64,6 +77,7 @@ class PromptFile:
 
 
 def read_prompt(path: Path) -> PromptFile:
+    """Every exchange counts as an example, until the test rows are there to tell."""
     document = _document(path)
     body = document if isinstance(document, dict) else {"messages": document}
     if not isinstance(body.get("messages"), list) or not body["messages"]:
@@ -78,8 +92,11 @@ def read_prompt(path: Path) -> PromptFile:
     if any(isinstance(entry["content"], list) for entry in body["messages"]):
         notes.append(f"{path.name}: content that is a list of text parts is sent as one text.")
     fields = {name: value for name, value in body.items() if name not in ("messages", *NOT_SENT)}
-    prompt = PromptFile(path, messages, fields, tuple(notes))
+    roles = pairwise(message.role for message in messages)
+    places = tuple(index for index, pair in enumerate(roles) if pair == ("user", "assistant"))
+    prompt = PromptFile(path, messages, places, fields, tuple(notes))
     _check_turns(prompt)
+    check_example_count(prompt)
     _check_placeholders(prompt)
     _check_fields(prompt)
     return prompt
@@ -87,7 +104,7 @@ def read_prompt(path: Path) -> PromptFile:
 
 def _document(path: Path) -> Any:
     if path.suffix.lower() in (".yaml", ".yml"):
-        return load_yaml(path, yaml.SafeLoader)
+        return _yaml_document(path)
     check_file(path, MOST_YAML_BYTES)
     if path.suffix.lower() != ".json":
         raise IclError(
@@ -100,6 +117,14 @@ def _document(path: Path) -> Any:
         raise IclError(f"{path}, row {error.lineno}: not valid JSON ({error.msg}). Correct that line.") from None
     except (RecursionError, ValueError):
         raise IclError(f"{path}: a value is nested too deeply, or too long. Correct it.") from None
+
+
+def _yaml_document(path: Path) -> Any:
+    """Request fields have their types, but messages stay as they are written: `content: no` is a text."""
+    typed, written = load_yaml(path, yaml.SafeLoader), load_yaml(path, yaml.BaseLoader)
+    if isinstance(typed, dict) and "messages" in written:
+        return typed | {"messages": written["messages"]}
+    return written
 
 
 def _message(path: Path, number: int, entry: Any) -> Message:
@@ -116,26 +141,35 @@ def _message(path: Path, number: int, entry: Any) -> Message:
         )
     if HALF_CHARACTER.search(text):
         raise IclError(f"{place} holds half of an emoji or other character. Remove it.")
-    if extra := [str(key) for key, value in entry.items() if key not in ("role", "content") and value is not None]:
+    if extra := [str(key) for key, value in entry.items() if key not in ("role", "content") and value not in NOTHING]:
         raise IclError(f"{place}: only a role and a content can be sent. Remove {listed(extra)}.")
     return Message(entry["role"], text)
 
 
 def _check_turns(prompt: PromptFile) -> None:
-    messages = prompt.messages
-    if messages[-1].role != "user":
+    for index, message in enumerate(prompt.messages):
+        if message.role != "assistant":
+            continue
+        if index >= prompt.query_place:
+            raise IclError(
+                f"{prompt.place(index)}: the user's query must come after the assistant's last turn. "
+                "A reply that is begun for the model can't be tested. Remove it."
+            )
+        if not message.content.strip():
+            raise IclError(f"{prompt.place(index)}: the assistant's turn is empty. Write it in.")
+        if index > 0 and prompt.messages[index - 1].role == "assistant":
+            raise IclError(f"{prompt.place(index)}: the assistant has two turns in a row. Join them.")
+
+
+def check_example_count(prompt: PromptFile) -> None:
+    if not prompt.places:
         raise IclError(
-            f"{prompt.place(len(messages) - 1)}: the last message must be the user's query. Remove this one."
+            f"{prompt.place(prompt.query_place)} has no examples before it, as a user's turn and the assistant's "
+            "answer. If they stand inside a message, put them in a table, and give it with --icl-examples."
         )
-    for index in prompt.example_places:
-        if index < 0 or messages[index].role != "user":
-            raise IclError(f"{prompt.place(index + 1)}: an assistant's turn must follow a user's. Add one before it.")
-        if not messages[index + 1].content.strip():
-            raise IclError(f"{prompt.place(index + 1)}: the example's answer is empty. Write it in.")
-    count = len(prompt.example_places)
-    if count < FEWEST_SHOTS:
+    if len(prompt.places) < FEWEST_SHOTS:
         raise IclError(
-            f"{prompt.place(len(messages) - 1)} has {count or 'no'} examples before it, and the right ones must "
+            f"{prompt.place(prompt.query_place)} has too few examples before it, as the right ones must "
             f"outnumber a wrong one. Give at least {FEWEST_SHOTS}, each a user's turn and the assistant's answer."
         )
 
@@ -144,11 +178,16 @@ def _check_placeholders(prompt: PromptFile) -> None:
     for index, message in enumerate(prompt.messages):
         if "{%" in message.content and "%}" in message.content:
             raise IclError(f"{prompt.place(index)}: {{% … %}} is not supported, only {{{{column}}}}. Write it out.")
+        if re.search(r"\{\{\{\s*\w[\w .]*\}\}\}", message.content):
+            raise IclError(
+                f"{prompt.place(index)}: three braces could be a placeholder, or one inside braces. "
+                "Write {{column}}, or { {{column}} }."
+            )
         if message.role == "assistant" and PLACEHOLDER.search(message.content):
-            raise IclError(f"{prompt.place(index)}: an example's answer can't hold a placeholder. Write it out.")
+            raise IclError(f"{prompt.place(index)}: an assistant's turn can't hold a placeholder. Write it out.")
     if not prompt.placeholders:
         raise IclError(
-            f"{prompt.place(len(prompt.messages) - 1)}: there is no placeholder for the test rows. "
+            f"{prompt.place(prompt.query_place)}: there is no placeholder for the test rows. "
             "Write {{column}} where a row's text goes."
         )
 

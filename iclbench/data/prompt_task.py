@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 import pandas as pd
 
 from ..errors import IclError
+from ..trials.answers.marks import final_answer, find_marks
 from ..trials.episode import Demo
 from ..trials.settings import Settings
 from ..trials.template import Template
@@ -15,9 +17,10 @@ from ..trials.turns import PLACEHOLDER, AnswerForm, UsersPrompt, filled
 from . import chats
 from .columns import Wanted, content_columns
 from .examples import Examples, examples_from, fold, folded, joined
-from .forms import Forms, find_forms, label_field, open_form
+from .exchanges import example_places
+from .forms import Forms, SeveralLabels, find_forms, label_field, open_form
 from .kinds import Rows, SameExamples, option_labels
-from .prompt_file import PromptFile, read_prompt
+from .prompt_file import PromptFile, check_example_count, read_prompt
 from .table import Table, header, listed
 from .table_tasks import LABEL_WORDING, are_labels, check_answers_differ
 from .tables import read_table
@@ -30,7 +33,7 @@ class PromptTask(SameExamples):
     def __init__(
         self, prompt: PromptFile, data: Examples, row_ids: pd.Series, forms: Forms, labelled: bool, seed: int
     ) -> None:
-        places = prompt.example_places
+        places = prompt.places
         answers = _example_answers(prompt, forms)
         if labelled:
             spellings: dict[str, str] = {}
@@ -86,12 +89,22 @@ def prompt_task(prompt_path: Path, data_path: Path, file: TaskFile, settings: Se
     data, row_ids = _test_rows(prompt, data_path, file, settings.scorer or file.scorer)
     data.require(2, "a test")
 
-    turns = [prompt.messages[place + 1].content for place in prompt.example_places]
+    prompt = _with_examples_only(prompt, set(data.answers))
+    turns = prompt.replies
+    if not any(find_marks(turn) for turn in turns):
+        # Worked solutions end in `#### 18`. Where the examples don't, only the result belongs in their turns.
+        data.replace_answers({text: final_answer(text) for text in set(data.answers)})
     labelled = file.kind == "labels" if file.kind else are_labels(data, turns)
     if labelled and not data.are_questions and (form := label_field(turns, set(data.answers))):
         data.replace_answers({text: form.answer_in(text) or text for text in set(data.answers)})
     answers = set(data.answers)
-    forms = find_forms(turns, answers)
+    try:
+        forms = find_forms(turns, answers, data.outputs[0], labelled)
+    except SeveralLabels as error:
+        raise IclError(
+            f"{prompt.place(prompt.places[0] + 1)}: the label could be the one after {listed(error.args)}. "
+            f"Give the column of answers in {data_path} the name of the field that holds it."
+        ) from None
     if not forms:
         if labelled:
             raise _no_label(prompt, answers)
@@ -106,6 +119,18 @@ def prompt_task(prompt_path: Path, data_path: Path, file: TaskFile, settings: Se
             "score. Use --icl-mode=generate."
         )
     return PromptTask(prompt, data, row_ids, forms, labelled, settings.seed)
+
+
+def _with_examples_only(prompt: PromptFile, answers: set[str]) -> PromptFile:
+    places = example_places(prompt, answers)
+    notes = list(prompt.notes)
+    for place in prompt.places:
+        if place not in places:
+            reply = listed([prompt.messages[place + 1].content])
+            notes.append(f"{prompt.path.name}: messages {place + 1} and {place + 2} ({reply}) are no example.")
+    prompt = replace(prompt, places=places, notes=tuple(notes))
+    check_example_count(prompt)
+    return prompt
 
 
 def _check_nothing_is_added(prompt_path: Path, file: TaskFile) -> None:
@@ -149,7 +174,7 @@ def _test_rows(prompt: PromptFile, path: Path, file: TaskFile, scorer: str | Non
 def _fill_from_user_turns(table: Table, prompt: PromptFile) -> None:
     """A conversation's user turn is either the query turn filled in, or the text for the only placeholder."""
     missing = [name for name in prompt.placeholders if header(name) not in table.rows]
-    query = prompt.messages[-1].content
+    query = prompt.query
     columns: dict[str, list[str]] = {name: [] for name in missing}
     for number, turn in table.rows[chats.USER].items():
         values = _placeholder_values(query, turn) or {}
@@ -158,7 +183,7 @@ def _fill_from_user_turns(table: Table, prompt: PromptFile) -> None:
         if not values.keys() >= set(missing):
             raise IclError(
                 f"{table.path}, row {number}: the user's turn doesn't have the form of "
-                f"{prompt.place(len(prompt.messages) - 1)}. Use one placeholder there, for the whole turn."
+                f"{prompt.place(prompt.query_place)}. Use one placeholder there, for the whole turn."
             )
         for name in missing:
             columns[name].append(values[name])
@@ -186,23 +211,22 @@ def _placeholder_values(query: str, turn: str) -> dict[str, str] | None:
 def _example_input(prompt: PromptFile, place: int) -> str:
     """The example's text, without the words that the query turn puts around a row's."""
     turn = prompt.messages[place].content
-    values = list((_placeholder_values(prompt.messages[-1].content, turn) or {}).values())
+    values = list((_placeholder_values(prompt.query, turn) or {}).values())
     return values[0] if len(values) == 1 else turn.strip()
 
 
 def _example_answers(prompt: PromptFile, forms: Forms) -> list[str]:
     answers = []
-    for place, form in zip(prompt.example_places, forms.each, strict=True):
-        turn = prompt.messages[place + 1].content
+    for turn, form in zip(prompt.replies, forms.each, strict=True):
         answers.append((form.answer_in(turn) or turn).strip())
     return answers
 
 
 def _set_aside_examples(prompt: PromptFile, data: Examples, rows: Rows) -> None:
-    shown = [prompt.messages[place].content.strip() for place in prompt.example_places]
-    shown += [_example_input(prompt, place) for place in prompt.example_places]
+    shown = [prompt.messages[place].content.strip() for place in prompt.places]
+    shown += [_example_input(prompt, place) for place in prompt.places]
     texts = folded(pd.Series(shown))
-    queries = [filled(prompt.messages[-1].content, rows.columns(row)).strip() for row in range(len(rows))]
+    queries = [filled(prompt.query, rows.columns(row)).strip() for row in range(len(rows))]
     is_shown = folded(data.inputs).isin(texts) | folded(pd.Series(queries, data.inputs.index)).isin(texts)
     data.table.set_aside(is_shown, "found among the examples")
 
@@ -210,18 +234,17 @@ def _set_aside_examples(prompt: PromptFile, data: Examples, rows: Rows) -> None:
 def _check_one_form(prompt: PromptFile, forms: Forms, labels: set[str]) -> None:
     """A label that no test row has is fine. A known label in another wrapping would become a class of its own."""
     known = {fold(label) for label in labels}
-    for place, answer in zip(prompt.example_places, _example_answers(prompt, forms), strict=True):
+    for place, answer in zip(prompt.places, _example_answers(prompt, forms), strict=True):
         if fold(answer) not in known and re.search(r'[{"\n]|: ', answer):
             raise IclError(f"{prompt.place(place + 1)}: the answer isn't in the same form as the others. Make it so.")
 
 
 def _no_label(prompt: PromptFile, labels: set[str]) -> IclError:
     """Points at the first turn without which the others can be read."""
-    places = prompt.example_places
-    turns = [prompt.messages[place + 1].content for place in places]
+    places, turns = prompt.places, prompt.replies
     odd = 0
     for index in range(len(turns)):
-        if find_forms(turns[:index] + turns[index + 1 :], labels):
+        if find_forms(turns[:index] + turns[index + 1 :], labels, column="", are_labels=False):
             odd = index
             break
     return IclError(

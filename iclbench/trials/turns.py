@@ -129,7 +129,7 @@ class UsersPrompt(Turns):
                     reply = Message("assistant", form.around(example.answer))
                 exchanges.append(Exchange(len(messages), form))
                 messages += [self._filled(self.messages[place], trial), reply]
-            elif index not in self.places and message.role != "assistant":
+            elif index not in self.places and index - 1 not in self.places:
                 messages.append(self._filled(message, trial))
         return messages, exchanges
 

@@ -11,7 +11,7 @@ from . import Arm, Remedy
 
 
 def arms(study: Study, trials: Sequence[Trial]) -> list[Arm]:
-    if study.settings.prompt:
+    if not study.template.can_warn:
         raise NotApplicable("Your prompt is sent as it is, so no warning is added to it.")
     return [Arm("warning", "one more sentence", [trial.under(Treatment(warned=True)) for trial in trials])]
 

@@ -157,6 +157,86 @@ def test_a_prompt_offers_the_options_that_a_row_lists_itself():
     assert task.draw(0, 3, 0).candidates == ("A", "B", "C")
 
 
+@pytest.mark.parametrize(
+    ("talk", "query", "form"),
+    [
+        ("Understood.", "Mail: {{text}}", "%s"),
+        ("OK", "{{text}}", FORMS[1]),
+        ("Verstanden.", "{{text}}", "%s"),
+        ("I will answer glad or cross", "Mail: {{text}}", "Mood: %s."),
+        ("glad", "Mail: {{text}}", "%s"),
+    ],
+)
+@pytest.mark.parametrize("place", [1, 13])
+def test_talk_around_the_examples_is_sent_but_is_no_example(talk, query, form, place):
+    turns = messages(form, query=query)
+    turns[place:place] = [turn("user", "How do you feel about this job?"), turn("assistant", talk)]
+    task = prompt_task(turns)
+    assert ([demo.answer for demo in task.demos], task.labels) == ([label for _, label in EXAMPLES], sorted(LABELS))
+    assert sent(task)[:-1] == [message["content"] for message in turns[:-1]]
+    assert sent(task, shots=0)[:-1] == ["You sort mail.", "How do you feel about this job?", talk]
+    assert task.prompt_parts["assistant message"] == talk
+    assert f"messages {place + 1} and {place + 2}" in " ".join(task.notes)
+
+
+def test_examples_that_resemble_talk_stay_examples():
+    rows = [{"text": f"t{n}", "label": ("OK", "broken")[n % 2]} for n in range(8)]
+    examples = [("a", "OK"), ("b", "broken"), ("c", "broken"), ("d", "broken"), ("e", "other")]
+    turns = messages(examples=examples)
+    turns[1]["content"] = "Sort these.\n\nMail: a"
+    assert prompt_task(turns, rows).fixed_shots == 5
+    assert prompt_task(messages("Sure! It is %s.", query="{{text}}")).fixed_shots == 6
+
+
+def test_a_greeting_and_a_closing_reminder_are_sent():
+    turns = [turn("assistant", "Hello!"), *messages(), turn("system", "One word.")]
+    task = prompt_task(turns)
+    shown = sent(task)
+    assert (task.fixed_shots, task.demos[0].input, shown[0], shown[-1]) == (6, "Note 0", "Hello!", "One word.")
+
+
+def test_yaml_messages_stay_as_they_are_written():
+    text = "temperature: 0\nmessages:\n"
+    for label in ("yes", "no", "007"):
+        text += f"- {{role: user, content: a{label}}}\n- {{role: assistant, content: {label}}}\n"
+    rows = [{"text": f"t{n}", "label": ("yes", "no")[n % 2]} for n in range(8)]
+    task = prompt_task(text + "- {role: user, content: '{{text}}'}", rows, "prompt.yaml")
+    assert sent(task, shots=3)[1::2] == ["yes", "no", "007"]
+    assert task.prompt_parts["request field temperature"] == "0"
+
+
+@pytest.mark.parametrize(
+    ("form", "labels"),
+    [
+        ('{{"grade": {label}, "confidence": 0.{n}}}', "01"),
+        ("Grade: {label}\nSure: {n}0", "123"),
+        ('{{"mood": "{label}", "why": "{n}: sounds {right}"}}', LABELS),
+        ("{label}\nMail {n} sounds {right}.", LABELS),
+        ('{{"label": "{label}", "runner_up": "{other}"}}', LABELS),
+    ],
+)
+def test_the_label_is_changed_and_not_a_later_field_or_mention(form, labels):
+    def reply(n, label):
+        return form.format(n=n + 1, label=label, right=labels[n % len(labels)], other=labels[(n + 1) % len(labels)])
+
+    rows = [{"text": f"t{n}", "label": labels[n % len(labels)]} for n in range(9)]
+    task = prompt_task(messages(examples=[(f"n{n}", reply(n, labels[n % len(labels)])) for n in range(6)]), rows)
+    assert sent(task, Condition((1,)))[4] == reply(1, task.demos[1].wrong)
+
+
+def test_two_fields_of_labels_are_refused():
+    examples = [(text, (label, LABELS[n % 2])) for n, (text, label) in enumerate(EXAMPLES)]
+    with pytest.raises(IclError, match="after 'First: ', 'Second: '"):
+        prompt_task(messages("First: %s\nSecond: %s", examples))
+
+
+def test_worked_solutions_give_only_their_result_to_a_prompt_that_ends_otherwise():
+    rows = [{"text": f"{n} + {n}?", "answer": f"Twice {n}.\n#### {2 * n}"} for n in range(20, 29)]
+    task = prompt_task(messages("Add %d. The answer is %d.", [(f"n{n}", (n, 2 * n)) for n in range(3)]), rows)
+    assert sent(task, Condition((1,)), shots=3)[4] == f"Add 1. The answer is {task.demos[1].wrong}."
+    assert task.demos[1].wrong.isdigit()
+
+
 def changed(place, **values):
     turns = messages(FORMS[1])
     turns[place] |= values
@@ -179,12 +259,14 @@ def changed(place, **values):
         (changed(4, content="Mood: unknown"), r"message 5 \(assistant: 'Mood: unknown'\): can't find the label"),
         (changed(4, content="cross"), "message 3 .* isn't in the same form"),
         (messages(examples=[("a", "1"), ("b", "0"), ("c", "1")]), "one of the test rows' labels"),
-        ([*messages(), turn("assistant", "{{label}}")], "message 15 .* the last message must be the user's"),
+        ([*messages(), turn("assistant", "{{label}}")], "message 15 .* begun for the model"),
         ({"messages": messages(), "user": "{{text}}"}, "the field 'user' holds a placeholder"),
         ({"prompt": "{{text}}"}, "holds no messages"),
+        (messages(query="{{{text}}}"), "three braces"),
+        ([turn("user", "Hi"), turn("assistant", "OK"), *messages(examples=EXAMPLES[:2])], "too few examples"),
         ("[\n{oops", "row 2: not valid JSON"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_bad_prompts(prompt, message):
     with pytest.raises(IclError, match=message):
