@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -122,6 +123,9 @@ def read_choices(table: Table, columns: OptionColumns, output: str) -> Choices |
     best = min(readings, key=lambda reading: reading.places.count(None))
     if len(answers) - best.places.count(None) <= sum(map(bool, answers)) / 2:
         return None
+    unplaced = Counter(answer for answer, place in zip(answers, best.places, strict=True) if place is None)
+    if any(answer.isalpha() and count > max(2, len(answers) / 10) for answer, count in unplaced.items()):
+        return None  # such as `tie`: the answers are classes, and setting one aside would change the task
     for other in readings:
         is_rival = other.places.count(None) == best.places.count(None) and other.places != best.places
         if is_rival and not (columns.keys and best is readings[0]):
@@ -148,6 +152,9 @@ def _place(answer: str, keys: Texts) -> int | None:
 
 
 def lettered(options: Texts) -> str:
+    """Options that all begin with their own letters, as in `A) red`, keep them."""
+    if all(re.match(rf"\(?{letter}([):]|\.\s)", text) for letter, text in zip(LETTERS, options, strict=False)):
+        return "\n".join(options)
     return "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, options, strict=False))
 
 

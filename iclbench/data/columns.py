@@ -21,6 +21,9 @@ ID_IF_DISTINCT = re.compile(r"(.*[ _.-])?(id|idx|ind|uid|uuid|guid)|(pair|q|row|
 # These only order the suggestion in a refusal. They never decide a reading.
 LIKELY_OUTPUTS = (
     "gold_label",
+    "ground_truth",
+    "expected",
+    "expected_output",
     "answers.text",
     "label",
     "answer",
@@ -112,6 +115,8 @@ def _only_reading(table: Table, wanted: Wanted, options: Sequence[str]) -> Colum
             outputs = rest
         elif len(usual) == 1:
             outputs = usual
+            if any(name in INPUTS for name in rest):  # beside such names, an id may repeat, as a user's does
+                rest = [name for name in rest if not ID_IF_DISTINCT.fullmatch(name)]
         elif not usual and (shown := [name for name in fields if name in OUTPUTS]):
             raise IclError(
                 f"{table.path}: the query shows {shown[0]!r}, which looks like the answer. Take it out of the query, "
@@ -162,6 +167,8 @@ def _refusal(table: Table, wanted: Wanted, options: OptionColumns | None) -> Icl
     elif inputs and output and "".join([*inputs, output]).isprintable():
         to_paste = [f"--icl-input={shlex.quote(','.join(inputs))}"] if wanted.needs_input else []
         to_paste.append(f"--icl-output={shlex.quote(output)}")
+        if output not in table.rows:
+            to_paste.append("--icl-scorer=json")
         lines += ["Say which to use, for example:", "  " + " ".join(to_paste)]
         lines.append("A task file takes them as `input` and `output`. Several outputs there are read as rules.")
     if not table.has_header:
@@ -178,7 +185,9 @@ def _suggestion(table: Table, wanted: Wanted, options: OptionColumns | None) -> 
     else:
         output = _likely_output(table, [name for name in names if not options or name != options.keys])
     if options and output and output not in options.names and read_choices(table, options, output):
-        names = [name for name in names if name not in options.names]
+        names = [name for name in names if name not in (output, *options.names)] or names
+    elif not wanted.outputs and sum(name.startswith("output.") for name in names) > 1 and "output" in table.nested:
+        names, output = [name for name in names if not name.startswith("output.")], "output"  # the whole object
     names = [name for name in names if name != output and name not in table.lists]
     if not table.has_header and output and table.rows[output].str.fullmatch(OPTION_LETTER.pattern).all():
         return named or names, output  # they may be options, so none is left out
@@ -186,7 +195,8 @@ def _suggestion(table: Table, wanted: Wanted, options: OptionColumns | None) -> 
     for name in names:
         cells = table.rows[name].head(200)
         is_text = cells.str.contains(" ").mean() > 0.5 and table.rows[name].nunique() > len(table.rows) / 2
-        if name.rpartition(".")[2] in LIKELY_INPUTS or (is_text and not UNLIKELY_INPUT.fullmatch(name)):
+        is_usual = name.rpartition(".")[2] in LIKELY_INPUTS or (options and name in options.texts)
+        if is_usual or (is_text and not UNLIKELY_INPUT.fullmatch(name)):
             texts.append(name)
     return named or texts or names, output
 

@@ -13,7 +13,8 @@ import pandas as pd
 from ..errors import IclError
 from . import promptfoo
 from .choices import LETTER, Choices, OptionColumns, lettered, options_in_inputs
-from .columns import Columns, Wanted, choose_columns
+from .columns import OUTPUTS, Columns, Wanted, choose_columns
+from .grid import HEAD, NUMBER
 from .table import Table, header, listed
 
 Kind = Literal["labels", "mapping", "rules"]
@@ -127,7 +128,8 @@ def fold(text: str) -> str:
 
 
 def spaced(texts: pd.Series) -> pd.Series:
-    return texts.str.replace(r"\s+", " ", regex=True)
+    """Splitting is several times quicker than a regex."""
+    return pd.Series([" ".join(text.split()) for text in texts.tolist()], texts.index, "string[pyarrow]")
 
 
 def folded(texts: pd.Series) -> pd.Series:
@@ -135,6 +137,9 @@ def folded(texts: pd.Series) -> pd.Series:
 
 
 def examples_from(table: Table, wanted: Wanted) -> Examples:
+    if not wanted.outputs and (wanted.scorer or "").startswith("json"):
+        usual = [name for name in table.nested if name in OUTPUTS]
+        wanted = replace(wanted, outputs=usual if len(usual) == 1 else ())
     wanted = replace(wanted, outputs=[_output_column(table, name, wanted.scorer) for name in wanted.outputs])
     columns = choose_columns(table, wanted)
     fields = {name: table.column(name) for name in (*wanted.query_fields, *wanted.example_fields)}
@@ -146,7 +151,7 @@ def examples_from(table: Table, wanted: Wanted) -> Examples:
     if columns.options and columns.choices:
         options = _take_options(table, columns.options, columns.choices, output, columns.fields)
     elif output in table.lists:
-        _take_alternatives(table, output)
+        _take_alternatives(table, output, wanted.scorer)
     elif promptfoo.holds_assertions(table, output):
         promptfoo.take_answers(table, output, wanted.scorer)
 
@@ -175,18 +180,20 @@ def joined(table: Table, names: Sequence[str]) -> pd.Series:
 
 
 def _output_column(table: Table, name: str, scorer: str | None) -> str:
-    """A nested object is an answer only if the user wants replies compared as JSON."""
-    column = header(name)
-    if column not in table.objects or column in table.rows:
+    """A whole object or list is the answer only if the user wants replies compared as JSON."""
+    column, as_json = header(name), (scorer or "").startswith("json")
+    is_whole_list = as_json and column in table.lists
+    if column not in table.nested or (column in table.rows and not is_whole_list):
         return name
     parts = [other for other in table.rows if other.startswith(f"{column}.")]
-    if not (scorer or "").startswith("json"):
+    if not as_json:
         raise IclError(
             f"{table.path}: {name!r} holds objects. Name one of their fields ({listed(parts, 10)}), "
             "or add --icl-scorer=json to ask for the whole object."
         )
-    texts = table.objects[column].map(lambda value: json.dumps(value, ensure_ascii=False, default=str))
+    texts = table.nested[column].map(lambda value: json.dumps(value, ensure_ascii=False, default=str))
     table.rows = table.rows.drop(columns=parts).assign(**{column: texts.reindex(table.rows.index, fill_value="")})
+    table.lists.discard(column)
     return name
 
 
@@ -214,7 +221,7 @@ def _note_columns(table: Table, columns: Columns, fields: list[str]) -> None:
         answers += f", as {columns.choices.answers_are}"
         used.update(columns.options.names)
     elif columns.outputs[0] in table.lists:
-        answers += ", where any in a list is right"
+        answers += ", where any in a list is right (--icl-scorer=json asks for the whole list)"
     parts.append(answers)
     if unused := [name for name in table.rows if name not in used]:
         parts.append(f"not used: {listed(unused, 10)}")
@@ -247,8 +254,22 @@ def _take_options(
     return None if in_template else listing[table.rows.index]
 
 
-def _take_alternatives(table: Table, output: str) -> None:
+def _are_sequences(lists: pd.Series) -> bool:
+    """Sorted numbers, or a tag for each word. Alternatives spell one answer in several ways, or repeat it."""
+    head = lists.head(HEAD).tolist()
+    numbers = sum(len({fold(text) for text in texts}) > 2 and all(map(NUMBER.fullmatch, texts)) for texts in head)
+    tags = sum(1 < len(set(texts)) < len(texts) for texts in head)
+    are_few = len(set().union(*head)) <= len(head) / 2
+    return numbers > len(head) / 2 or (are_few and tags > len(head) / 2)
+
+
+def _take_alternatives(table: Table, output: str, scorer: str | None) -> None:
     """Examples show the first answer in a list."""
+    if not scorer and _are_sequences(table.rows[output]):
+        raise IclError(
+            f"{table.path}: the lists in {output!r} look like sequences, rather than answers of which any is right. "
+            "Add --icl-scorer=json to ask for each whole list, or --icl-scorer=exact to take any item."
+        )
     lists = table.rows[output].map(lambda texts: tuple(dict.fromkeys(filter(None, texts))))
     first = lists.map(lambda texts: texts[0] if texts else "").astype("string[pyarrow]")
     table.rows = table.rows.assign(**{output: first, ALTERNATIVES: lists.map(lambda texts: texts[1:])})

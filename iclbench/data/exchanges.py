@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from ..trials.episode import FEWEST_SHOTS
 from ..trials.turns import PLACEHOLDER
 from .examples import fold
+from .grid import SENTENCE_ENDS
 from .prompt_file import PromptFile
 
 ACKNOWLEDGEMENT = re.compile(
     r"(i )?(understood|understand|ok|okay|sure|got it|ready|will do|noted|certainly|of course|alright)($|[.,!])",
     re.IGNORECASE,
 )
-SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
 def example_places(prompt: PromptFile, answers: Collection[str]) -> tuple[int, ...]:

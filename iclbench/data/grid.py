@@ -15,6 +15,7 @@ HEAD = 200  # rows that decide the separator and the header
 LONGEST_TITLE = 20  # rows above the header
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
 OPTION_LETTER = re.compile("[A-J]")
+SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 NAME = re.compile(r"[^\W\d]+([ -][^\W\d]+){0,2}")  # up to three words
 
 Row = Sequence[str]
@@ -129,7 +130,7 @@ def _is_header(row: Row, below: Sequence[Row], known: Collection[str]) -> bool:
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row is like those below: it has one of their classes, or a number or letter where they do."""
+    """Whether a row is like those below: it has one of their classes, or a number, letter or sentence as they do."""
     cells = [cell.strip() for cell in row]
     if cells == [str(index) for index in range(len(cells))]:  # pandas' names for unnamed columns
         return False
@@ -138,6 +139,8 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
         for kind in (NUMBER, OPTION_LETTER):
             if values and all(kind.fullmatch(text) for text in [cell, *values]):
                 return True
+        if cell.endswith(SENTENCE_ENDS) and sum(text[-1] == cell[-1] for text in values) > len(values) / 2:
+            return True
     return _recurs(row, below, times=1)
 
 

@@ -76,6 +76,7 @@ class PromptTask(SameExamples):
             answers=tuple(answers),
             forms=forms.each,
             reply_form=forms.shared or AnswerForm(),
+            has_fixed_form=forms.shared is not None,
             request_fields=json.dumps(prompt.fields, ensure_ascii=False) if prompt.fields else "",
         )
 

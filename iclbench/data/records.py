@@ -26,7 +26,7 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
     """`records` come with their row numbers."""
     numbers: list[int] = []
     columns: dict[str, list[Cell]] = {}
-    objects: dict[str, dict[int, Any]] = {}
+    nested: dict[str, dict[int, Any]] = {}
     unusable: dict[str, list[int]] = {}
     is_chat = False
     for number, record in records:
@@ -61,8 +61,8 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
             if isinstance(cell, tuple):
                 check_cell(path, number, name, sum(map(len, cell)))
         for name, value in record.items():
-            if isinstance(value, dict):
-                objects.setdefault(_name("", name), {})[number] = value
+            if isinstance(value, (dict, list)):
+                nested.setdefault(_name("", name), {})[number] = value
         numbers.append(number)
 
     check_shape(path, len(numbers), len(columns))
@@ -75,7 +75,7 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
         if any(isinstance(cell, tuple) for cell in column):
             _settle_lists(table, name, column)
     table.rows = pd.DataFrame(columns, index=numbers, dtype=object)
-    table.objects = {name: pd.Series(values, dtype=object) for name, values in objects.items()}
+    table.nested = {name: pd.Series(values, dtype=object) for name, values in nested.items()}
     if is_chat and numbers:
         chats.take_out_shared_turns(table)
     return table

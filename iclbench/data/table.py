@@ -17,7 +17,7 @@ class Table:
     rows: pd.DataFrame  # indexed by the number a person would find the row under: its line, sheet row or item
     notes: list[str] = field(default_factory=list)  # how the file was read, and what was set aside
     lists: set[str] = field(default_factory=set)  # the columns whose cells are tuples of texts
-    objects: dict[str, pd.Series] = field(default_factory=dict)  # nested objects, whose fields are the columns
+    nested: dict[str, pd.Series] = field(default_factory=dict)  # objects and lists, as the file has them
     has_header: bool = True
     system_message: str = ""  # of a file of conversations that all have the same one
     is_chat: bool = False  # the rows were conversations

@@ -76,6 +76,8 @@ class Study:
 
     def prompt(self, trial: Trial) -> Prompt:
         """The prompt that the answer follows directly."""
+        if not self.template.has_fixed_form:
+            raise NotApplicable("Your examples give their answers among other text, so no set token is the answer.")
         return Likelihood(self.model, self.template).request(trial).request.prompt
 
     def answer(self, trials: Iterable[Trial]) -> pd.DataFrame:

@@ -24,6 +24,7 @@ class Rendered:
 class Template(ABC):
     has_turns: ClassVar[bool] = False  # examples are chat turns, so an answer is a whole reply and needs a chat model
     can_warn: ClassVar[bool] = True  # whether a warning may be added to the prompt
+    has_fixed_form: bool = True  # whether the answer has a set place in a reply, at which internals can be read
     request_fields: str = ""  # JSON: what else a chat request carries, such as response_format
 
     @abstractmethod

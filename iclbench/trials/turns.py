@@ -111,6 +111,7 @@ class UsersPrompt(Turns):
     answers: tuple[str, ...]  # each example's right answer
     forms: tuple[AnswerForm, ...]  # what each example puts around it
     reply_form: AnswerForm
+    has_fixed_form: bool = True
     request_fields: str = ""
 
     def conversation(self, trial: Trial) -> tuple[list[Message], list[Exchange]]:

@@ -148,7 +148,7 @@ def test_columns_called_a_and_b_need_not_be_options():
             "output",
         ),
         (lambda n: {"text": f"Mail {n}", "sentiment": MOODS[n % 2], "confidence": n / 20}, "text", "sentiment"),
-        (lambda n: {"text": f"Mail {n}", "user_id": n % 3, "label": MOODS[n % 2]}, "text", "label"),
+        (lambda n: {"text": f"Mail {n}", "queue_id": n % 3, "mood": MOODS[n % 2]}, "text", "mood"),
         (lambda n: {"text": f"Who is {n} ?", "fine_label": n % 4, "coarse_label": n % 2}, "text", "coarse_label"),
         (
             lambda n: {
@@ -322,3 +322,39 @@ def test_a_fine_tuning_file_is_a_table_of_last_exchanges():
     evals = [{"input": conversation(n)["messages"][:2], "ideal": MOODS[n % 2]} for n in N]
     assert ids(task_from(lines(evals), "a.jsonl")) == ids(task)
     assert task_from(lines(conversation(n, f"Be {n}") for n in N), "a.jsonl").queries[2] == "System: Be 2\nUser: Mail 2"
+
+
+def test_an_id_may_repeat_beside_the_usual_names():
+    task = task_from(csv({"user_id": n % 3, "text": question(n), "label": MOODS[n % 2]} for n in N))
+    assert task.queries == [question(n) for n in N]
+
+
+def test_a_first_row_of_sentences_is_no_header():
+    task = task_from("".join(f"I see {n} cats.\tIch sehe {n} Katzen.\n" for n in N), "a.tsv")
+    assert task.queries == [f"I see {n} cats." for n in N]
+
+
+def test_options_with_letters_of_their_own_get_no_more():
+    task = task_from(
+        lines({"question": question(n), "options": ["A)x", "B)y"], "correct": "AB"[n % 2]} for n in N), "a.jsonl"
+    )
+    assert task.queries[0] == f"{question(0)}\nA)x\nB)y"
+
+
+def test_a_comparison_keeps_its_ties_and_both_sides():
+    rows = ({"question": question(n), "A": f"x{n}", "B": f"y{n}", "winner": ("A", "B", "tie")[n % 3]} for n in N)
+    task, advice = task_as_advised(csv(rows), "a.csv")
+    assert (advice["input"], task.labels, len(task.queries)) == ("question,a,b", ["A", "B", "tie"], 20)
+
+
+@pytest.mark.parametrize("sequence", [lambda n: [n, n + 1, n + 2], lambda n: ["O"] * (n + 2) + ["NAME"]])
+def test_a_sequence_is_asked_for_whole_and_only_on_request(sequence):
+    text = lines({"input": question(n), "output": sequence(n)} for n in N)
+    with pytest.raises(IclError, match="look like sequences"):
+        task_from(text, "a.jsonl")
+    assert task_from(text, "a.jsonl", scorer="json").answers == [json.dumps(sequence(n)) for n in N]
+
+
+def test_the_advice_for_an_object_as_output_asks_for_all_of_it():
+    task, _ = task_as_advised(lines({"input": question(n), "output": {"box": n, "key": "k"}} for n in N), "a.jsonl")
+    assert task.answers[1] == '{"box": 1, "key": "k"}'

@@ -96,7 +96,10 @@ def test_a_turn_with_reasons_keeps_them_when_its_label_is_changed(form):
     assert [demo.answer for demo in task.demos] == [label for _, label in EXAMPLES]
     assert sent(task, Condition((1,)))[4] == form % (1, task.demos[1].wrong)
     with stub_server(lambda body, headers: answering(form % (77, "cross"))) as server:
-        trials = load_study(load_model(f"openai:stub,base_url={server.url}"), task).clean()
+        study = load_study(load_model(f"openai:stub,base_url={server.url}"), task)
+        trials = study.clean()
+    with pytest.raises(NotApplicable, match="among other text"):  # internals would be read at the reason's first word
+        study.prompt(Trial(task.draw(0, 6, 0)))
     assert list(trials.correct) == list(trials.answer == "cross")
     with pytest.raises(IclError, match="--icl-mode=generate"):
         prompt_task(messages(form, examples), mode="choice")
