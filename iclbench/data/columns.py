@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import IclError
-from . import chats, promptfoo
 from .choices import Choices, OptionColumns, find_option_columns, read_choices
-from .grid import NUMBER, OPTION_LETTER
+from .formats import chats, promptfoo
+from .formats.grid import NUMBER, OPTION_LETTER
 from .table import Table, listed, shortened
 
 INPUTS = ("input", "text", "question", "prompt", "sentence", "query", "utterance")

@@ -11,10 +11,10 @@ from typing import Literal
 import pandas as pd
 
 from ..errors import IclError
-from . import promptfoo
 from .choices import LETTER, Choices, OptionColumns, lettered, options_in_inputs
 from .columns import OUTPUTS, Columns, Wanted, choose_columns
-from .grid import HEAD, NUMBER
+from .formats import promptfoo
+from .formats.grid import HEAD, NUMBER
 from .table import Table, header, listed
 
 Kind = Literal["labels", "mapping", "rules"]

@@ -13,7 +13,7 @@ from ..trials.registry import named_task, task_names
 from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from ..trials.task import Task
-from .prompt_task import prompt_task
+from .prompts.prompt_task import prompt_task
 from .table_tasks import table_task
 from .tables import SUFFIXES
 from .taskfile import TaskFile

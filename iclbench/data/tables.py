@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import IclError
-from .delimited import read_delimited
-from .documents import read_json, read_yaml
+from .formats.delimited import read_delimited
+from .formats.documents import read_json, read_yaml
+from .formats.parquet import read_parquet
+from .formats.workbook import read_workbook
 from .limits import check_cell, check_file
-from .parquet import read_parquet
 from .table import Table, header
-from .workbook import read_workbook
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet", ".xlsx")
 

@@ -7,9 +7,9 @@ from itertools import product
 from os.path import commonprefix
 from typing import NamedTuple
 
-from ..trials.turns import AnswerForm
-from .columns import OUTPUTS
-from .examples import fold
+from ...trials.turns import AnswerForm
+from ..columns import OUTPUTS
+from ..examples import fold
 
 NUMBER = r"-?\d+(?:[.,]\d+)*"
 MOST_LABELS = 1000  # more are not looked for inside longer turns

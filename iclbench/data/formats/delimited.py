@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import IclError
+from ...errors import IclError
+from ..limits import MOST_BYTES, MOST_COLUMNS, check_row_marks, check_shape
+from ..table import Table, read_text
 from .grid import HEAD, LONGEST_TITLE, could_be_names, extent, filled, first_table_row, has_known_names, table_from_grid
-from .limits import MOST_BYTES, MOST_COLUMNS, check_row_marks, check_shape
-from .table import Table, read_text
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 FITTING_SHARE = 0.8  # of the rows under an unfamiliar header must be as wide as it is

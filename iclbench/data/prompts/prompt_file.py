@@ -9,15 +9,15 @@ from typing import Any
 
 import yaml
 
-from ..errors import IclError
-from ..models.requests import Message
-from ..trials.episode import FEWEST_SHOTS
-from ..trials.turns import PLACEHOLDER
-from .chats import text_of
-from .documents import load_yaml
-from .limits import MOST_YAML_BYTES, check_file
-from .records import HALF_CHARACTER
-from .table import listed, read_text, shortened
+from ...errors import IclError
+from ...models.requests import Message
+from ...trials.episode import FEWEST_SHOTS
+from ...trials.turns import PLACEHOLDER
+from ..formats.chats import text_of
+from ..formats.documents import load_yaml
+from ..formats.records import HALF_CHARACTER
+from ..limits import MOST_YAML_BYTES, check_file
+from ..table import listed, read_text, shortened
 
 ROLES = ("system", "developer", "user", "assistant")
 NOTHING = (None, "null")  # as JSON and YAML give it

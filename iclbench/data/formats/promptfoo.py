@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import IclError
-from .table import Table, cell_text
+from ...errors import IclError
+from ..table import Table, cell_text
 
 EXPECTED = re.compile(r"__expected\d*")
 # A colon alone doesn't make an assertion: "Note: late" is an answer.

@@ -8,23 +8,23 @@ from random import Random
 
 import pandas as pd
 
-from ..errors import IclError
-from ..trials.answers.marks import final_answer, find_marks
-from ..trials.episode import Demo
-from ..trials.settings import Settings
-from ..trials.template import Template
-from ..trials.turns import PLACEHOLDER, AnswerForm, UsersPrompt, filled
-from . import chats
-from .columns import Wanted, content_columns
-from .examples import Examples, examples_from, fold, folded, joined
+from ...errors import IclError
+from ...trials.answers.marks import final_answer, find_marks
+from ...trials.episode import Demo
+from ...trials.settings import Settings
+from ...trials.template import Template
+from ...trials.turns import PLACEHOLDER, AnswerForm, UsersPrompt, filled
+from ..columns import Wanted, content_columns
+from ..examples import Examples, examples_from, fold, folded, joined
+from ..formats import chats
+from ..kinds import Rows, SameExamples, option_labels
+from ..table import Table, header, listed
+from ..table_tasks import LABEL_WORDING, are_labels, check_answers_differ
+from ..tables import read_table
+from ..taskfile import TaskFile
 from .exchanges import example_places
 from .forms import Forms, SeveralLabels, find_forms, label_field, open_form
-from .kinds import Rows, SameExamples, option_labels
 from .prompt_file import PromptFile, check_example_count, read_prompt
-from .table import Table, header, listed
-from .table_tasks import LABEL_WORDING, are_labels, check_answers_differ
-from .tables import read_table
-from .taskfile import TaskFile
 
 
 class PromptTask(SameExamples):

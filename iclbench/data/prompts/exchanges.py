@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ..trials.episode import FEWEST_SHOTS
-from ..trials.turns import PLACEHOLDER
-from .examples import fold
-from .grid import SENTENCE_ENDS
+from ...trials.episode import FEWEST_SHOTS
+from ...trials.turns import PLACEHOLDER
+from ..examples import fold
+from ..formats.grid import SENTENCE_ENDS
 from .prompt_file import PromptFile
 
 ACKNOWLEDGEMENT = re.compile(

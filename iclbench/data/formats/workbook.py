@@ -7,10 +7,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
-from ..errors import IclError, first_line
+from ...errors import IclError, first_line
+from ..limits import MOST_BYTES, check_shape
+from ..table import Table, cell_text, listed
 from .grid import table_from_grid
-from .limits import MOST_BYTES, check_shape
-from .table import Table, cell_text, listed
 
 FEWEST_ROWS = 6  # a shorter sheet holds notes
 MOST_EXPANSION = 100  # real workbooks unpack to about ten times their size

@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
-from ..errors import IclError, first_line
+from ...errors import IclError, first_line
+from ..limits import MOST_YAML_BYTES, check_bytes, check_file, check_row_marks
+from ..table import Table, WrittenFloat, listed, read_text
 from .benchmark_files import plain_records
 from .chats import is_message
-from .limits import MOST_YAML_BYTES, check_bytes, check_file, check_row_marks
 from .records import table_from_records
-from .table import Table, WrittenFloat, listed, read_text
 
 NOT_SPACE = re.compile(r"\S")
 

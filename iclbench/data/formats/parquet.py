@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import IclError, first_line
-from .limits import check_bytes, check_shape
+from ...errors import IclError, first_line
+from ..limits import check_bytes, check_shape
+from ..table import Table, cell_text, header, listed
 from .records import table_from_records
-from .table import Table, cell_text, header, listed
 
 BATCH_ROWS = 256  # small, because a file of a few bytes can repeat a huge cell
 

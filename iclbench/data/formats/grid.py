@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..errors import IclError
-from .limits import check_shape
-from .table import Table, header, listed
+from ...errors import IclError
+from ..limits import check_shape
+from ..table import Table, header, listed
 
 HEAD = 200  # rows that decide the separator and the header
 LONGEST_TITLE = 20  # rows above the header

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .table import Table
+from ..table import Table
 
 USER, ASSISTANT, SYSTEM, EARLIER = "user", "assistant", "system", "earlier turns"  # the columns that they give
 ROLES = {

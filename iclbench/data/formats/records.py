@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import IclError
+from ...errors import IclError
+from ..limits import check_cell, check_shape
+from ..table import Table, cell_text, header
 from . import chats, promptfoo
-from .limits import check_cell, check_shape
-from .table import Table, cell_text, header
 
 Cell = str | tuple[str, ...]
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can escape one half of an emoji, which no text can hold

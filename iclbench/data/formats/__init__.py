@@ -1,0 +1,1 @@
+"""Each type of data file, read into a Table."""
