@@ -11,9 +11,8 @@ from ..data.loading import describe
 from ..data.table_tasks import LABEL_WORDING
 from ..data.tables import read_table
 from ..data.taskfile import TaskFile
-from ..errors import IclError
+from ..errors import IclError, printable
 from ..mech.auditing import are_labels, audit
-from ..reports.blocks import printable
 from ..reports.export import formatted
 from ..trials.settings import preset
 from ..trials.wording import Wording
@@ -62,6 +61,7 @@ def _audit(arguments: Namespace) -> int:
             labelled=labelled,
         )
     table.insert(0, "row", examples.table.rows.index[table.index])
+    table.insert(0, "example", table.index + 1)  # as a run and the gate number them
     print(formatted(table, arguments.format), end="")
 
     suspects = int((table.status == "suspect").sum())

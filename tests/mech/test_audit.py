@@ -51,8 +51,8 @@ def test_audit_on_the_command_line(llama, here, capsys):
     Path("shots.csv").write_text("text,label\n=1+1,a\nb,a\n\nc,B\nd,b\ne,lone\n")
     assert main(["audit", "shots.csv", f"--model={llama}", "--threshold=-99", "--format=csv"]) == 1
     lines = capsys.readouterr().out.splitlines()
-    assert lines[-1].startswith("7,e,lone,") and lines[-1].endswith("can't be checked")
-    assert any(line.startswith("2,'=1+1,a,") for line in lines)
+    assert lines[-1].startswith("5,7,e,lone,") and lines[-1].endswith("can't be checked")
+    assert any(line.startswith("1,2,'=1+1,a,") for line in lines)
     with pytest.raises(IclError, match="takes 3 to 2,000 examples"):
         audit(load_model(llama), [("a", "b")], wording=Wording())
 
