@@ -227,6 +227,34 @@ def test_the_label_is_changed_and_not_a_later_field_or_mention(form, labels):
     assert sent(task, Condition((1,)))[4] == reply(1, task.demos[1].wrong)
 
 
+@pytest.mark.parametrize(
+    ("form", "reply"),
+    [
+        ('{"step": %d, "mood": "%s"}', '{"step":1,"mood":"cross"}'),
+        ("Clue %d.\n\n**%s**", "Hard to say.\n**cross**"),
+        ("Clue %d. The mood is %s.", "Nobody is glad, so the mood is cross."),
+    ],
+)
+def test_a_reply_is_read_after_the_words_that_announce_the_label(form, reply):
+    task = prompt_task(messages(form, [(text, (n, label)) for n, (text, label) in enumerate(EXAMPLES)]))
+    with stub_server(lambda body, headers: answering(reply)) as server:
+        trials = load_study(load_model(f"openai:stub,base_url={server.url}"), task).clean()
+    assert list(trials.correct) == list(trials.answer == "cross")
+
+
+@pytest.mark.parametrize("form", ['{"why": "clue %d", "city": "%s"}', "Clue %d.\nAnswer: %s"])
+def test_an_open_answer_among_reasons_is_found_by_its_name(form):
+    rows = [{"text": f"land {n}", "city": f"Town {n}"} for n in range(8)]
+    examples = [(f"n{n}", (n, city)) for n, city in enumerate(["Oslo", "San Jose", "Riga"])]
+    task = prompt_task(messages(form, examples), rows)
+    assert sent(task, Condition((1,)), shots=3)[4] == form % (1, task.demos[1].wrong)
+    with stub_server(lambda body, headers: answering(form % (9, "Town 3"))) as server:
+        trials = load_study(load_model(f"openai:stub,base_url={server.url}"), task).clean()
+    assert list(trials.answer[trials.correct]) == ["Town 3"]
+    with pytest.raises(IclError, match="hold more than the test rows' answers"):
+        prompt_task(messages("Clue %d.\nPlace: %s", examples), rows)
+
+
 def test_two_fields_of_labels_are_refused():
     examples = [(text, (label, LABELS[n % 2])) for n, (text, label) in enumerate(EXAMPLES)]
     with pytest.raises(IclError, match="after 'First: ', 'Second: '"):
@@ -265,11 +293,12 @@ def changed(place, **values):
         ([*messages(), turn("assistant", "{{label}}")], "message 15 .* begun for the model"),
         ({"messages": messages(), "user": "{{text}}"}, "the field 'user' holds a placeholder"),
         ({"prompt": "{{text}}"}, "holds no messages"),
+        (messages(examples=[*EXAMPLES[:2], ("x", "**glad**"), *EXAMPLES[2:]]), "message 7 .* isn't in the same form"),
         (messages(query="{{{text}}}"), "three braces"),
         ([turn("user", "Hi"), turn("assistant", "OK"), *messages(examples=EXAMPLES[:2])], "too few examples"),
         ("[\n{oops", "row 2: not valid JSON"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_bad_prompts(prompt, message):
     with pytest.raises(IclError, match=message):

@@ -67,12 +67,17 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", end, match.start())
         try:
             value, end = decoder.raw_decode(text, match.start())
-        except json.JSONDecodeError as error:
-            raise IclError(f"{path}, row {error.lineno}: not valid JSON ({error.msg}). Correct that line.") from None
-        except (RecursionError, ValueError):
-            raise IclError(f"{path}, row {line}: a value is nested too deeply, or too long. Correct it.") from None
+        except (RecursionError, ValueError) as error:
+            raise json_error(path, line, error) from None
         yield line, value
         line += text.count("\n", match.start(), end)
+
+
+def json_error(path: Path, line: int, error: Exception) -> IclError:
+    """`line` is where the value starts."""
+    if isinstance(error, json.JSONDecodeError):
+        return IclError(f"{path}, row {error.lineno}: not valid JSON ({error.msg}). Correct that line.")
+    return IclError(f"{path}, row {line}: a value is nested too deeply, or too long. Correct it.")
 
 
 def _table_from_document(path: Path, document: Any, source: str) -> Table:

@@ -14,6 +14,7 @@ from ..examples import fold
 NUMBER = r"-?\d+(?:[.,]\d+)*"
 MOST_LABELS = 1000  # more are not looked for inside longer turns
 NEAREST_CUTS = 10  # places to try at each end of an answer
+SEVERAL_PARTS = re.compile(r'\n|"\s*:|</')  # lines, JSON fields or tags
 FIELD_OPENING = re.compile(r"""([:=]\s*["']?|[>"'\[({*])$""")  # as in `Label: `, `<label>` or `{"label": "`
 
 
@@ -31,7 +32,7 @@ class Reading(NamedTuple):
     """One place at which all turns could hold their answer."""
 
     lead_in: str
-    is_field: bool  # it follows `Label: ` or the like, or begins the turn
+    is_field: bool  # it follows `Label: ` or the like, or begins a line
     answers: tuple[str, ...]
     forms: Forms
 
@@ -54,7 +55,20 @@ def find_forms(turns: Sequence[str], answers: Collection[str], column: str, are_
     return _best_reading(readings, column, are_labels) if readings else None
 
 
-def open_form(turns: Sequence[str], answers: Collection[str]) -> AnswerForm:
+def open_forms(turns: Sequence[str], answers: Collection[str], column: str) -> Forms | None:
+    """For answers that no test row shares. None if the turns hold more than an answer, and none of it is named."""
+    form = _common_wrapping(turns, answers)
+    holds_more = any(SEVERAL_PARTS.search((form.answer_in(turn) or "").strip()) for turn in turns)
+    if not holds_more or any(map(SEVERAL_PARTS.search, answers)):
+        return Forms((form,) * len(turns))
+    for name in (column.rpartition(".")[2], *OUTPUTS):
+        for lead_in, answer in ((f'{name}": "', r'((?:[^"\\]|\\.)+)'), (f"{name}>", "([^<]+)"), (f"{name}: ", "(.+)")):
+            if reading := _reading(turns, lead_in, answer):
+                return reading.forms
+    return None
+
+
+def _common_wrapping(turns: Sequence[str], answers: Collection[str]) -> AnswerForm:
     """What all turns begin and end with, unless the test rows' answers have it too, which makes it part of them."""
     openings, closings = _openings(turns), _closings(turns)
     before = next(text for text in openings if not text or text[-1].isspace() or FIELD_OPENING.search(text))
@@ -107,26 +121,41 @@ def _readings(turns: Sequence[str], answer: str) -> list[Reading]:
     """Each lead-in, such as `Label: `, after which every turn gives one answer. In the first turn's order."""
     readings = []
     whole_answer = rf"({answer})(?!\w|\.\d)"
-    mentions = list(re.finditer(rf"(?<![\w.-]){whole_answer}", turns[0], re.IGNORECASE))
-    for mention in mentions:
-        before = turns[0][: mention.start()]
-        last_word = re.search(r"\b\w+\W+\Z", before)
-        lead_in = last_word[0] if last_word else before
-        start = r"\b" if last_word else r"\A"
-        pattern = f"(?i){start}{re.escape(lead_in)}{whole_answer}"
-        matches = [list(re.finditer(pattern, turn)) for turn in turns]
-        # Where the same words announce two answers, a reply could not be read.
-        if not all(len({fold(match[1]) for match in in_turn}) == 1 for in_turn in matches):
-            continue
-        forms, answers = [], []
-        for turn, in_turn in zip(turns, matches, strict=True):
-            match = in_turn[-1]
-            forms.append(AnswerForm(turn[: match.start(1)], turn[match.end(1) :]))
-            answers.append(fold(match[1]))
-        is_field = not last_word or bool(FIELD_OPENING.search(lead_in))
-        each = Forms(tuple(forms), pattern if len(set(forms)) > 1 else None)
-        readings.append(Reading(lead_in, is_field, tuple(answers), each))
+    for mention in re.finditer(rf"(?<![\w.-]){whole_answer}", turns[0], re.IGNORECASE):
+        for lead_in in _lead_ins(turns[0][: mention.start()]):
+            if reading := _reading(turns, lead_in, whole_answer):
+                readings.append(reading)
+                break
     return readings
+
+
+def _lead_ins(before: str) -> list[str]:
+    """What to try, in order: two words of prose, the last word, the start of the turn, and the start of the line."""
+    lead_ins = []
+    for ending in (r"\b\w+ \w+ \Z", r"\b\w+\W+\Z", r"\A\W*\Z", r"\n[^\w\n]*\Z"):
+        if match := re.search(ending, before):
+            lead_ins.append(match[0])
+    return lead_ins
+
+
+def _reading(turns: Sequence[str], lead_in: str, answer: str) -> Reading | None:
+    has_word = bool(re.match(r"\w", lead_in))
+    start = r"\b"
+    if not has_word:
+        start = r"\n" if lead_in.startswith("\n") else r"\A"
+    # Replies may be spaced otherwise, as compact JSON is.
+    pieces = [re.escape(piece) + r"\s*" for piece in re.findall(r"\w+|\S", lead_in)]
+    pattern = "".join(["(?i)", start, *pieces, r"(?<!\w)", answer])
+    forms, answers = [], []
+    for turn in turns:
+        matches = list(re.finditer(pattern, turn))
+        if len({fold(match[1]) for match in matches}) != 1:  # a reply with two answers would be unreadable too
+            return None
+        last = matches[-1]
+        forms.append(AnswerForm(turn[: last.start(1)], turn[last.end(1) :]))
+        answers.append(fold(last[1]))
+    is_field = not has_word or bool(FIELD_OPENING.search(lead_in))
+    return Reading(lead_in, is_field, tuple(answers), Forms(tuple(forms), pattern if len(set(forms)) > 1 else None))
 
 
 def _best_reading(readings: list[Reading], column: str, are_labels: bool) -> Forms:

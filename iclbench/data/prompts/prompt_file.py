@@ -14,7 +14,7 @@ from ...models.requests import Message
 from ...trials.episode import FEWEST_SHOTS
 from ...trials.turns import PLACEHOLDER
 from ..formats.chats import text_of
-from ..formats.documents import load_yaml
+from ..formats.documents import json_error, load_yaml
 from ..formats.records import HALF_CHARACTER
 from ..limits import MOST_YAML_BYTES, check_file
 from ..table import listed, read_text, shortened
@@ -113,10 +113,8 @@ def _document(path: Path) -> Any:
         )
     try:
         return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise IclError(f"{path}, row {error.lineno}: not valid JSON ({error.msg}). Correct that line.") from None
-    except (RecursionError, ValueError):
-        raise IclError(f"{path}: a value is nested too deeply, or too long. Correct it.") from None
+    except (RecursionError, ValueError) as error:
+        raise json_error(path, 1, error) from None
 
 
 def _yaml_document(path: Path) -> Any:

@@ -23,7 +23,7 @@ from ..table_tasks import LABEL_WORDING, are_labels, check_answers_differ
 from ..tables import read_table
 from ..taskfile import TaskFile
 from .exchanges import example_places
-from .forms import Forms, SeveralLabels, find_forms, label_field, open_form
+from .forms import NUMBER, Forms, SeveralLabels, find_forms, label_field, open_forms
 from .prompt_file import PromptFile, check_example_count, read_prompt
 
 
@@ -91,29 +91,15 @@ def prompt_task(prompt_path: Path, data_path: Path, file: TaskFile, settings: Se
     data.require(2, "a test")
 
     prompt = _with_examples_only(prompt, set(data.answers))
-    turns = prompt.replies
-    if not any(find_marks(turn) for turn in turns):
-        # Worked solutions end in `#### 18`. Where the examples don't, only the result belongs in their turns.
-        data.replace_answers({text: final_answer(text) for text in set(data.answers)})
-    labelled = file.kind == "labels" if file.kind else are_labels(data, turns)
-    if labelled and not data.are_questions and (form := label_field(turns, set(data.answers))):
+    _take_results(prompt, data)
+    labelled = file.kind == "labels" if file.kind else are_labels(data, prompt.replies)
+    if labelled and not data.are_questions and (form := label_field(prompt.replies, set(data.answers))):
         data.replace_answers({text: form.answer_in(text) or text for text in set(data.answers)})
-    answers = set(data.answers)
-    try:
-        forms = find_forms(turns, answers, data.outputs[0], labelled)
-    except SeveralLabels as error:
-        raise IclError(
-            f"{prompt.place(prompt.places[0] + 1)}: the label could be the one after {listed(error.args)}. "
-            f"Give the column of answers in {data_path} the name of the field that holds it."
-        ) from None
-    if not forms:
-        if labelled:
-            raise _no_label(prompt, answers)
-        forms = Forms((open_form(turns, answers),) * len(turns))
+    forms = _answer_forms(prompt, data, labelled)
     if not file.kind:
         labelled = are_labels(data, _example_answers(prompt, forms))
     if labelled:
-        _check_one_form(prompt, forms, answers)
+        _check_one_form(prompt, forms, set(data.answers))
     if not forms.shared and settings.mode == "choice":
         raise IclError(
             f"{prompt.path}: the examples' turns differ in more than their answers, so there is no whole reply to "
@@ -132,6 +118,35 @@ def _with_examples_only(prompt: PromptFile, answers: set[str]) -> PromptFile:
     prompt = replace(prompt, places=places, notes=tuple(notes))
     check_example_count(prompt)
     return prompt
+
+
+def _take_results(prompt: PromptFile, data: Examples) -> None:
+    """Worked solutions end in `#### 18`. Only the result goes into a turn, unless it couldn't be found there."""
+    results = {text: final_answer(text) for text in set(data.answers)}
+    are_numbers = all(re.fullmatch(NUMBER, result) for result in results.values())
+    if are_numbers or not any(map(find_marks, prompt.replies)):
+        data.replace_answers(results)
+
+
+def _answer_forms(prompt: PromptFile, data: Examples, labelled: bool) -> Forms:
+    turns, answers = prompt.replies, set(data.answers)
+    try:
+        forms = find_forms(turns, answers, data.outputs[0], labelled)
+    except SeveralLabels as error:
+        raise IclError(
+            f"{prompt.place(prompt.places[0] + 1)}: the label could be the one after {listed(error.args)}. "
+            f"Give the column of answers in {data.table.path} the name of the field that holds it."
+        ) from None
+    if not forms:
+        if labelled:
+            raise _no_label(prompt, answers)
+        forms = open_forms(turns, answers, data.outputs[0])
+    if not forms:
+        raise IclError(
+            f"{prompt.place(prompt.places[0] + 1)}: the examples' turns hold more than the test rows' answers do. "
+            f"Give the column of answers in {data.table.path} the name of the field that holds the answer, such as `answer`."
+        )
+    return forms
 
 
 def _check_nothing_is_added(prompt_path: Path, file: TaskFile) -> None:
@@ -236,7 +251,8 @@ def _check_one_form(prompt: PromptFile, forms: Forms, labels: set[str]) -> None:
     """A label that no test row has is fine. A known label in another wrapping would become a class of its own."""
     known = {fold(label) for label in labels}
     for place, answer in zip(prompt.places, _example_answers(prompt, forms), strict=True):
-        if fold(answer) not in known and re.search(r'[{"\n]|: ', answer):
+        parts = [fold(part) for part in re.split(r"[*`,;!()\[\]]|\. | - ", answer)]
+        if fold(answer) not in known and (known.intersection(parts) or re.search(r'[{"\n]|: ', answer)):
             raise IclError(f"{prompt.place(place + 1)}: the answer isn't in the same form as the others. Make it so.")
 
 
