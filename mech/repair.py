@@ -113,7 +113,8 @@ def learn_gains(studies: Study | Sequence[Study], corrupted: bool = True) -> Gai
         # One trial from each episode: more episodes teach more than more positions of the same one.
         trial = random.choice(sweep([episode])) if corrupted else Trial(episode)
         continuations = tuple(study.template.continued(answer) for answer in answers)
-        steps[number // EPISODES_A_STEP].append(Score(study.prompt(trial), continuations))
+        request = Score(study.prompt(trial), continuations, ends_turn=study.template.has_turns)
+        steps[number // EPISODES_A_STEP].append(request)
     batches = tuple(tuple(step) for step in steps)
     [result] = model.run([Train(batches, tuple(neutral_text()[0]), RATE, settings.repair_closeness)])
     training = {"tasks": [study.task.name for study in studies], "corrupted": corrupted, "rate": RATE}

@@ -144,7 +144,7 @@ def _answer_forms(prompt: PromptFile, data: Examples, labelled: bool) -> Forms:
     if not forms:
         raise IclError(
             f"{prompt.place(prompt.places[0] + 1)}: the examples' turns hold more than the test rows' answers do. "
-            f"Give the column of answers in {data.table.path} the name of the field that holds the answer, such as `answer`."
+            f"Give the column of answers in {data.table.path} the name of the field that holds the answer."
         )
     return forms
 
