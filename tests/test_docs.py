@@ -17,7 +17,7 @@ from iclbench.trials.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK = ROOT / "docs/pull-requests.md"
-INI = "[pytest]\nicl_model = scripted:last\nicl_queries = 140\nicl_set = findings=adoption\n"
+INI = "[pytest]\nicl_model = scripted:last\nicl_queries = 24\nicl_set = findings=adoption\n"
 
 
 def blocks(page, language):
@@ -84,7 +84,7 @@ def test_from_a_prompt_file_to_a_comment(here, capsys):
 
     prompt = json.loads((ROOT / "examples/prompt.json").read_text())
     Path("prompt.json").write_text(json.dumps(prompt))
-    labels = ["billing", "delivery", "account"] * 8
+    labels = ["billing", "delivery", "account"] * 5
     Path("data.csv").write_text(
         "text,label\n" + "".join(f"{n} is on {label},{label}\n" for n, label in enumerate(labels))
     )

@@ -273,6 +273,9 @@ def test_replies_to_turns_are_held_to_the_examples_form(here):
     replies = ['{"v":1,\n"mood":"bad"}', '{"mood": "Bad", "v": 1}', '{"mood": "bad"}', "bad", "So: " + form % "bad"]
     assert predictions_under_prompt(form, labels, replies) == ["bad", *["unreadable"] * 4]
 
+    replies = ['{"mood": "bad", "sure": 0.6}', '{"mood": "bad", "sure": "no"}']
+    assert predictions_under_prompt('{"mood": "%s", "sure": 0.9}', labels, replies) == ["bad", "unreadable"]
+
     replies = [" bad\n", "Bad.", "It is bad", "<answer>bad</answer>"]
     assert predictions_under_prompt("%s", labels, replies) == ["bad", *["unreadable"] * 3]
     assert predictions_under_prompt("%s", labels, replies, scorer="label") == ["bad"] * 4

@@ -6,6 +6,7 @@ import pytest
 from commands import OPERATOR, ROOT, command, pytest_here, run, verdicts
 
 from iclbench import load_run
+from iclbench.runs.tally import tally
 
 
 def value(folder, metric):
@@ -100,7 +101,7 @@ def test_the_judge_reads_every_condition(stored):
     trials = load_run(folder).trials
     assert trials.judged.notna().all()
     assert set(trials.judged) == {True, False}
-    assert f"{len(trials)} of {len(trials)} (100%)" in (folder / "report.md").read_text()
+    assert f"{len(trials):,} of {len(trials):,} (100%)" == tally(trials)["judge agrees with scorer"].item()
 
 
 def test_a_plan_counts_work_and_loads_no_weights(here, llama):

@@ -98,6 +98,7 @@ def test_altered_trials_are_refused(stored):
         load_run(folder)
 
 
+@pytest.mark.filterwarnings("ignore:Not saving anything")
 def test_no_credential_reaches_a_file_a_test_id_or_a_message(here):
     secrets = ("hunter2pass", "pathSECRET123456", "querySECRET789", "sk-keySECRET0123456789")
 

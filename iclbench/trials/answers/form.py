@@ -38,7 +38,7 @@ class Form:
         with suppress(ValueError, LookupError, TypeError):
             part = _part_at_slot(*map(json.loads, (self.whole_reply("0"), self.whole_reply("1"), reply)))
             for answer in (part, json.dumps(part, ensure_ascii=False)):
-                if isinstance(answer, str) and read_json(self.whole_reply(answer)) == reply:
+                if isinstance(answer, str) and _same_but_for_numbers(self.whole_reply(answer), reply):
                     return answer
         # The answer is not a whole JSON value, so only the text can show where it is.
         if text.startswith(self.before) and text.endswith(self.after):
@@ -46,6 +46,15 @@ class Form:
             if read_json(self.whole_reply(answer)) == reply:
                 return answer
         return None
+
+
+def _same_but_for_numbers(first: str, second: str) -> bool:
+    """Of two JSON texts. A confidence beside the answer may be any number, even if the examples all show one."""
+
+    def skeleton(text: str) -> Any:
+        return json.loads(text, parse_int=lambda _: 0, parse_float=lambda _: 0)
+
+    return is_structure(first) and skeleton(first) == skeleton(second)
 
 
 def _part_at_slot(first: Any, second: Any, reply: Any) -> Any:
