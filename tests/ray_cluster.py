@@ -20,6 +20,7 @@ def ray_home():
     with tempfile.TemporaryDirectory() as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 1\n")
         loopback = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        loopback["RAY_USAGE_STATS_REPORT_URL"] = "nowhere"  # a head reports even that statistics are off
         with patch.dict(os.environ, HOME=home, HF_HOME=HF_HOME, **loopback):
             yield
 

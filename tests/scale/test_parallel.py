@@ -51,13 +51,14 @@ def cluster():
         yield address
 
 
-def test_a_head_in_the_tests_home_asks_no_metadata_address(cluster, monkeypatch):
+def test_a_head_in_the_tests_home_asks_no_metadata_address_and_reports_to_nobody(cluster, monkeypatch):
     from ray._common.usage import usage_lib
 
     asked = []
     monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: asked.append("metadata") or "unknown")
     usage_lib.get_cluster_config_to_report(os.path.expanduser("~/ray_bootstrap_config.yaml"))
     assert not asked
+    assert "://" not in usage_lib._usage_stats_report_url()
     usage_lib.get_cluster_config_to_report("no such file")
     assert asked
 
