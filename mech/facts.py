@@ -12,7 +12,7 @@ import pandas as pd
 from iclbench.data.facts import Fact, read_facts
 from iclbench.errors import IclError, NotApplicable
 from iclbench.models.model import Model
-from iclbench.models.requests import Prompt, Score, Sweep
+from iclbench.models.requests import PatchSweep, Prompt, Score
 
 from .patching import COMPONENTS, patch_grid
 
@@ -49,9 +49,9 @@ class Stimulus:
         return Prompt.of("".join(self.pieces(word)))
 
     @property
-    def request(self) -> Sweep:
+    def request(self) -> PatchSweep:
         answers = (f" {self.fact.true}.", f" {self.fact.false}.")
-        return Sweep(self.prompt("incorrect"), self.prompt("correct"), answers, COMPONENTS)
+        return PatchSweep(self.prompt("incorrect"), self.prompt("correct"), answers, COMPONENTS)
 
 
 def load_facts(path: str | Path | None = None) -> tuple[list[Fact], list[str]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from iclbench.errors import IclError
 from iclbench.models.model import Model
-from iclbench.models.requests import Prompt, Sweep
+from iclbench.models.requests import PatchSweep, Prompt
 from iclbench.trials.condition import Condition
 from iclbench.trials.episode import Episode, Trial
 from iclbench.trials.study import Study
@@ -47,7 +47,7 @@ def patch_sweep(
         raise IclError('Give two answers, the true one first: answers=(" Paris", " Berlin").')
     source, target = (clean, corrupted) if direction == "denoise" else (corrupted, clean)
     model.backend.shape()
-    request = Sweep(Prompt.of(target), Prompt.of(source), (answers[0], answers[1]), components, last_only)
+    request = PatchSweep(Prompt.of(target), Prompt.of(source), (answers[0], answers[1]), components, last_only)
     grid = patch_grid(model, request, model.run([request])[0])
     ends = (grid.source, grid.target) if direction == "denoise" else (grid.target, grid.source)
     grid.cells.attrs = {"clean": ends[0], "corrupted": ends[1], "undefined": grid.undefined, "lacking": grid.lacking}
@@ -63,7 +63,7 @@ class PatchGrid:
     lacking: dict[str, list[int]]  # the layers without each component
 
 
-def patch_grid(model: Model, request: Sweep, result: dict[str, np.ndarray]) -> PatchGrid:
+def patch_grid(model: Model, request: PatchSweep, result: dict[str, np.ndarray]) -> PatchGrid:
     encoder = model.backend.encoder
     tokens = np.array(encoder.pieces(encoder.aligned(request)[1]), dtype=object)
     source, target = float(result["source"]), float(result["target"])
@@ -96,6 +96,6 @@ def patch_heads(study: Study, episodes: Sequence[Episode]) -> np.ndarray:
         position = number % len(episode.positions)  # the episodes take turns at which example is wrong
         corrupted, clean = study.prompt(Trial(episode, Condition((position,)))), study.prompt(Trial(episode))
         answers = study.template.continued(episode.answer), study.template.continued(episode.rival)
-        requests.append(Sweep(corrupted, clean, answers, ("head",), last_only=True))
+        requests.append(PatchSweep(corrupted, clean, answers, ("head",), last_only=True))
     recovered = [result["head"][layers].ravel() - result["target"] for result in study.model.run(requests)]
     return by_query(np.array(recovered), episodes)

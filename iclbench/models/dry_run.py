@@ -13,7 +13,7 @@ from .batching import CHARS_PER_TOKEN
 from .billing import estimated_tokens
 from .encoding import Tokens, shared_length
 from .fields import token_limit
-from .requests import Generate, Generation, HeadMask, Inspect, Request, Score, Sweep, Train
+from .requests import Generate, Generation, HeadMask, Inspect, PatchSweep, Request, Score, Train
 
 BILLED = ("billed requests", "billed prompt tokens", "billed generated tokens, at most")
 
@@ -61,7 +61,7 @@ class DryRun:
                 return self._reply(request)
             case Inspect():
                 return self._internals(request)
-            case Sweep():
+            case PatchSweep():
                 return self._patching_grids(request)
             case Train():
                 shape = self.backend.shape()
@@ -90,7 +90,7 @@ class DryRun:
         }
         return {part: self._random.random(sizes[part]) for part in (*request.parts, "scores")}
 
-    def _patching_grids(self, request: Sweep) -> dict[str, np.ndarray]:
+    def _patching_grids(self, request: PatchSweep) -> dict[str, np.ndarray]:
         shape = self.backend.shape()
         source, target, _ = self.backend.encoder.aligned(request)
         positions = 1 if request.last_only else len(target)
@@ -112,7 +112,7 @@ def _texts(request: Request) -> list[str]:
             return [request.prompt.text + text for text in request.continuations]
         case Inspect():
             return [prompt.text for prompt in (request.prompt, *request.variants)]
-        case Sweep():
+        case PatchSweep():
             return [request.prompt.text, request.source.text]
         case Train():
             texts = []

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import IclError, NotApplicable
 from .chat import ChatTemplate, opens_thinking
 from .local_fields import Decoding
-from .requests import Generate, Prompt, Readout, Score, Span, Sweep
+from .requests import Generate, PatchSweep, Prompt, Readout, Score, Span
 
 Tokens = tuple[int, ...]
 
@@ -90,7 +90,7 @@ class Encoder:
             )
         return first[:at], [first[at]], [second[at]]
 
-    def aligned(self, request: Sweep) -> tuple[Tokens, Tokens, list[int]]:
+    def aligned(self, request: PatchSweep) -> tuple[Tokens, Tokens, list[int]]:
         """Source and target up to where the answers first differ, and the answers' tokens there."""
         readout = Readout("answer", request.answers)
         source, *answers = self.readout(request.source, readout)

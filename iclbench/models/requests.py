@@ -177,7 +177,7 @@ class Inspect:
 
 
 @dataclass(frozen=True, slots=True)
-class Sweep:
+class PatchSweep:
     """Copy each activation of `source` into the run on `prompt`, one at a time, and read the answers' logit difference.
 
     Result: `source` and `target` (the unpatched differences), and an array [layer, position] for each component
@@ -210,4 +210,4 @@ class Train:
         return max((score.prompt for step in self.steps for score in step), key=lambda prompt: len(prompt.text))
 
 
-Request = Score | Generate | Inspect | Sweep | Train
+Request = Score | Generate | Inspect | PatchSweep | Train

@@ -12,7 +12,7 @@ from pretend_devices import PretendDevices
 
 from iclbench import IclError, load_model
 from iclbench.models import devices
-from iclbench.models.requests import Generate, Head, HeadMask, Inspect, Prompt, Readout, Score, Sweep, Train
+from iclbench.models.requests import Generate, Head, HeadMask, Inspect, PatchSweep, Prompt, Readout, Score, Train
 
 GIB = 1 << 30
 PROMPT, OTHER = Prompt.of("A shared opening. 1 + 2 ="), Prompt.of("A shared opening. 1 + 3 =")
@@ -23,7 +23,7 @@ REQUESTS = [
     Generate(PROMPT, 2),
     Generate(OTHER, 4, mask=MEAN),
     Inspect(PROMPT, (OTHER,), PARTS, Readout("answer", (" 3", " 4")), ((2, 8),), None, (" 3", " 4")),
-    Sweep(PROMPT, OTHER, (" 3", " 4"), ("residual", "head", "mlp")),
+    PatchSweep(PROMPT, OTHER, (" 3", " 4"), ("residual", "head", "mlp")),
     Train(((Score(PROMPT, (" 3", " 4")),),), ("Some text",), 0.05, 1.0),
 ]
 

@@ -11,7 +11,7 @@ from ..backend import Backend
 from ..checkpoint import Checkpoint
 from ..encoding import Encoder, Tokens
 from ..local_fields import Decoding
-from ..requests import Generate, Generation, Mode, Request, Score, Sweep
+from ..requests import Generate, Generation, Mode, PatchSweep, Request, Score
 
 
 class LocalBackend(Backend):
@@ -47,7 +47,7 @@ class LocalBackend(Backend):
                 self.encoder.scored(request)
             elif isinstance(request, Generate):
                 self.encoder.budget(request)
-            elif isinstance(request, Sweep):
+            elif isinstance(request, PatchSweep):
                 self.encoder.aligned(request)
             else:
                 self.encoder.prompt(request.prompt)

@@ -13,7 +13,7 @@ from ..batching import Costs, split
 from ..devices import is_out_of_memory
 from ..encoding import Tokens
 from ..local_fields import Decoding
-from ..requests import Generate, Inspect, Request, Score, Sweep, Train
+from ..requests import Generate, Inspect, PatchSweep, Request, Score, Train
 from .decoding import Reply, decode
 from .engine import Engine
 from .inspection import inspect
@@ -91,7 +91,7 @@ class Execution:
                 yield from self._generate(batch, prefixes)
             case Inspect():
                 yield dict(zip(batch, inspect(engine, encoder, batch, prefixes), strict=True))
-            case Sweep():
+            case PatchSweep():
                 yield {request: patch_each(engine, encoder, request) for request in batch}
             case Train():
                 yield {request: {"gains": train(engine, encoder, request)} for request in batch}

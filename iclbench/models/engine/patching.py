@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...errors import NotApplicable
 from ..encoding import Encoder, shared_length
-from ..requests import Sweep
+from ..requests import PatchSweep
 from .engine import Engine, LogitReader
 from .forest import Patch, TokenSequence
 from .hooks import Activations, Watch
@@ -21,8 +21,8 @@ class _Cell(NamedTuple):
     patch: Patch
 
 
-def patch_each(engine: Engine, encoder: Encoder, request: Sweep) -> dict[str, np.ndarray]:
-    """See `requests.Sweep`."""
+def patch_each(engine: Engine, encoder: Encoder, request: PatchSweep) -> dict[str, np.ndarray]:
+    """See `requests.PatchSweep`."""
     anatomy = engine.anatomy
     if anatomy.is_quantised and engine.module.dtype != torch.float32:
         raise NotApplicable(
