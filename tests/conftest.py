@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from types import SimpleNamespace
 
@@ -36,6 +37,13 @@ def tiny(request, folder_of):
 @pytest.fixture(scope="session")
 def smol():
     return iclbench.load_model(f"{SMALL},dtype=float32")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Each released model and each inner pytest run collects garbage, which needn't walk all of torch every time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
