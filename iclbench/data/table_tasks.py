@@ -6,7 +6,7 @@ from pathlib import Path
 from ..errors import IclError
 from ..trials.settings import Settings
 from ..trials.task import Task
-from ..trials.wording import Wording, field_names
+from ..trials.wording import LABEL_WORDING, Wording, field_names
 from . import kinds
 from .columns import Wanted
 from .examples import Examples, Kind, examples_from
@@ -14,12 +14,6 @@ from .table import Table, header, listed
 from .tables import read_table
 from .taskfile import TaskFile
 
-LABEL_WORDING = Wording(
-    instruction="Label the last text in the same way as the examples.",
-    demonstration="Text: {input}\nLabel: {answer}",
-    query="Text: {input}\nLabel:",
-    answer_format="End with one of these labels in the form <answer>…</answer>: {choices}.",
-)
 QUESTION_WORDING = Wording(
     instruction="Answer the last question in the same way as the examples.",
     demonstration="Question: {input}\nAnswer: {answer}",

@@ -17,6 +17,7 @@ class Demo:
     wrong: str  # shown in place of the answer when this example is made wrong
     by_rule: Mapping[str, str] = field(default_factory=dict)  # its answer under each rule, if the task has rules
     columns: Mapping[str, str] = field(default_factory=dict)  # its row's cells, for templates that name them
+    pool_row: int | None = None  # where in the pool it was retrieved from
 
 
 @dataclass(frozen=True, slots=True)

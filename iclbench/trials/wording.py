@@ -148,3 +148,11 @@ def _up_to_answer(template: str) -> str:
 
 def _escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
+
+
+LABEL_WORDING = Wording(
+    instruction="Label the last text in the same way as the examples.",
+    demonstration="Text: {input}\nLabel: {answer}",
+    query="Text: {input}\nLabel:",
+    answer_format="End with one of these labels in the form <answer>…</answer>: {choices}.",
+)
