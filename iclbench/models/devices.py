@@ -12,6 +12,18 @@ from ..errors import IclError
 _TOO_FEW_GPUS = "ICLBENCH_TOO_FEW_GPUS"  # set, to their number, in workers that outnumber them
 
 
+def prepare_for_torch() -> None:
+    """Defaults that torch reads from the environment once, as it loads. The user's own settings stay."""
+    if "torch" in sys.modules:
+        return
+    # A thread that waits for another spins for milliseconds. On a busy machine it takes the core that the other needs.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Large tensors come and go all the time, and huge pages spare most of their page faults.
+    if os.path.exists("/sys/kernel/mm/transparent_hugepage"):
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def take_share(place: int, workers: int) -> None:
     """Limit this process, one of several workers, to its own cores and GPUs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,10 +12,11 @@ from pydantic import PositiveInt
 from ...errors import IclError, first_line, require
 from ..backend import ALL_REQUESTS, Options, Shape, Supports
 from ..checkpoint import Checkpoint
-from ..devices import free_bytes, is_out_of_memory, refuse_shared_gpu
+from ..devices import free_bytes, is_out_of_memory, prepare_for_torch, refuse_shared_gpu
 from ..gains import Gains
 from ..quiet import quiet_bars
 from ..requests import Generate, Request
+from ..spec import Spec
 from .local import LocalBackend
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ class TransformersOptions(Options):
 class Transformers(LocalBackend):
     options_type = TransformersOptions
     supports = Supports(ALL_REQUESTS, masks=True, chat_scores=True, request_fields=True)
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        prepare_for_torch()
 
     @cached_property
     def _gains(self) -> Gains | None:
