@@ -55,7 +55,7 @@ def test_a_batch_is_a_few_seconds_of_arithmetic_whatever_the_model(width, layers
         module = AutoModelForCausalLM.from_config(config)
     budget = Budget.for_device(Anatomy(module), "cpu", 16 * GIB, 4)
     operations = 2 * budget.batch_tokens * sum(weight.numel() for weight in module.model.layers.parameters())
-    assert 2 < operations / 100e9 < 5
+    assert 3 < operations / 200e9 < 8
 
 
 def test_the_budget_follows_free_memory_and_the_real_width_of_heads():
@@ -200,11 +200,11 @@ def test_running_out_of_memory_shrinks_this_batch_and_later_ones(llama, monkeypa
     expected, model = load_model(llama).score(pairs), limited(llama, batch_tokens=1000)
     run, room, failures = walk.Walk.run, [300], []
 
-    def cramped(self):
+    def cramped(self, nodes):
         if self.forest.size > room[0]:
             failures.append(self.forest.size)
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return run(self)
+        return run(self, nodes)
 
     monkeypatch.setattr(walk.Walk, "run", cramped)
     assert model.score(pairs) == pytest.approx(expected, abs=1e-4)
@@ -218,3 +218,12 @@ def test_running_out_of_memory_shrinks_this_batch_and_later_ones(llama, monkeypa
     with pytest.raises(IclError, match="Too little memory for one prompt"):
         model.score([("New", " one")])
     assert model.backend.budget == budget
+
+
+def test_only_tokens_that_are_read_go_through_the_whole_last_block(llama):
+    model, rows = load_model(llama), []
+    last_mlp = model.backend.engine.anatomy.layers[-1].mlp
+    forward = last_mlp.forward
+    last_mlp.forward = lambda hidden: rows.append(hidden.shape[1]) or forward(hidden)
+    model.score([(OPENING, "ab")])
+    assert rows == [2]

@@ -21,12 +21,12 @@ class _Limits:
 
 
 _LIMITS = {
-    # Two cores do about 100 billion operations a second, and 640 tokens' activations stay in their cache.
-    "cpu": _Limits(operations=4e11, activation_bytes=64 * MIB, cache_bytes=GIB, block_tokens=640),
+    # Two cores do about 200 billion operations a second, and 640 tokens' activations stay in their cache.
+    "cpu": _Limits(operations=1e12, activation_bytes=64 * MIB, cache_bytes=GIB, block_tokens=640),
     "mps": _Limits(operations=1e13, activation_bytes=GIB, cache_bytes=8 * GIB, block_tokens=16_384),
     "cuda": _Limits(operations=2e14, activation_bytes=GIB, cache_bytes=32 * GIB, block_tokens=16_384),
 }
-_FEWEST_BATCH_TOKENS = 128  # with fewer, reading the weights takes longer than computing with them
+_FEWEST_BATCH_TOKENS = 384  # with fewer, much of the time goes to reading the weights
 _MEMORY_STEP = 256 * MIB  # free memory is rounded down to this, so that small changes in it change no batch
 
 

@@ -112,7 +112,7 @@ class Engine:
             read_nodes = np.concatenate([nodes, *hooks.watched_nodes.values()])
             long_rope = self.anatomy.uses_long_rope(hooks.forest.depth)
             handover = prefixes.attach(hooks.forest, read_nodes, long_rope, self.device)
-        return Walk(self.embedding, hooks, self.budget, handover, reader).run()[nodes]
+        return Walk(self.embedding, hooks, self.budget, handover, reader).run(nodes)
 
     def _groups(self, sequences: Sequence[TokenSequence]) -> Iterator[list[int]]:
         """The indices of sequences that go through the model together."""

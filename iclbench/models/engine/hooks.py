@@ -64,6 +64,11 @@ class Hooks:
                     stack.enter_context(site.module.register_forward_hook(partial(self._record_weights, layer)))
             yield
 
+    def visited_nodes(self, layer: int) -> list[np.ndarray]:
+        """The nodes that are watched, or patched in this layer."""
+        patched = [nodes for (_, patched_layer), nodes in self._patched_nodes.items() if patched_layer == layer]
+        return [*self.watched_nodes.values(), *patched]
+
     def watching(self, site: str, layer: int) -> Matches:
         """The watched points among the current rows."""
         nodes = self.watched_nodes.get(site, self._nodes[:0])

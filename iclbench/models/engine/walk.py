@@ -25,6 +25,7 @@ class _Chunk:
 
     nodes: np.ndarray
     index: Tensor  # the nodes, on the device
+    keys_only: bool  # nothing needs the block's output for them, only their keys and values
     tiles: dict[int | None, Tiles] = field(default_factory=dict)  # by sliding window
     arguments: dict[int, Tensor] = field(default_factory=dict)  # its rows of a block's argument, by that one's id
 
@@ -36,6 +37,10 @@ class _Step:
     layer: int
     chunk: _Chunk
     opens_layer: bool
+
+
+class _KeysStored(Exception):
+    """Ends the call of a block once it has given its keys and values."""
 
 
 class Walk:
@@ -55,17 +60,17 @@ class Walk:
         self._positions = embedding.tensor(self.forest.positions)
         self._keys = self._values = torch.empty(0)  # of the current layer: [node, head, width]
 
-    def run(self) -> Tensor:
-        """The last block's output for every node."""
+    def run(self, nodes: np.ndarray) -> Tensor:
+        """The last block's output for these nodes."""
         forest = self.forest
-        regroup_at = {0, *np.unique(forest.start).tolist(), *np.unique(forest.stop).tolist()}
+        regroup_at = {0, forest.layers - 1, *np.unique(forest.start).tolist(), *np.unique(forest.stop).tolist()}
         with handled_by(self.anatomy.config, self._attend):
             hidden, arguments = self.embedding.embed(forest.tokens, forest.positions)
             with self.hooks.attached():
                 for layer in range(forest.layers):
                     if layer in regroup_at:
                         self._start_nodes(layer, hidden)
-                        chunks = self._regroup(layer)
+                        chunks = self._regroup(layer, nodes)
                     for chunk in chunks:
                         self._run_step(_Step(layer, chunk, chunk is chunks[0]), hidden, arguments[layer])
                     if self._handover:
@@ -73,7 +78,7 @@ class Walk:
                     if self._reader:
                         self._reader(layer, self._keys, self._values)
         self._start_nodes(forest.layers, hidden)
-        return hidden
+        return hidden[nodes]
 
     def _start_nodes(self, layer: int, hidden: Tensor) -> None:
         """Nodes that start here take over from their bases."""
@@ -81,13 +86,23 @@ class Walk:
         if layer > 0 and len(starting):
             hidden[starting] = hidden[self.forest.base[starting]]
 
-    def _regroup(self, layer: int) -> list[_Chunk]:
-        forest, budget = self.forest, self.budget
+    def _regroup(self, layer: int, output_nodes: np.ndarray) -> list[_Chunk]:
+        forest = self.forest
         self._resolved = self.embedding.tensor(forest.resolve(np.arange(forest.size), layer))
         active = forest.active(layer)
-        most = min(budget.block_tokens, max(16, budget.attention_pairs // forest.depth))
-        parts = np.array_split(active, ceil(len(active) / most))
-        return [_Chunk(nodes, self.embedding.tensor(nodes)) for nodes in parts]
+        if layer < forest.layers - 1:
+            return self._chunks(active, keys_only=False)
+        # No layer follows, so a node that nobody reads matters only to those that attend to it.
+        read_nodes = np.concatenate([output_nodes, *self.hooks.visited_nodes(layer)])
+        is_read = np.isin(active, forest.resolve(read_nodes, layer))
+        return self._chunks(active[~is_read], keys_only=True) + self._chunks(active[is_read], keys_only=False)
+
+    def _chunks(self, nodes: np.ndarray, keys_only: bool) -> list[_Chunk]:
+        if not len(nodes):
+            return []
+        most = min(self.budget.block_tokens, max(16, self.budget.attention_pairs // self.forest.depth))
+        parts = np.array_split(nodes, ceil(len(nodes) / most))
+        return [_Chunk(part, self.embedding.tensor(part), keys_only) for part in parts]
 
     def _run_step(self, step: _Step, hidden: Tensor, arguments: BlockArguments) -> None:
         chunk = step.chunk
@@ -95,7 +110,10 @@ class Walk:
         self.hooks.expect(chunk.nodes, chunk.index)
         args = self._rows_of(arguments.args, chunk)
         kwargs = {name: self._rows_of(value, chunk) for name, value in arguments.kwargs.items()}
-        output = self.anatomy.layers[step.layer].block(hidden.index_select(0, chunk.index)[None], *args, **kwargs)
+        try:
+            output = self.anatomy.layers[step.layer].block(hidden.index_select(0, chunk.index)[None], *args, **kwargs)
+        except _KeysStored:
+            return
         if isinstance(output, tuple):
             output = output[0]
         hidden.index_copy_(0, chunk.index, output[0].to(hidden))
@@ -117,6 +135,8 @@ class Walk:
         index = chunk.index.to(key.device)
         self._keys.index_copy_(0, index, key)
         self._values.index_copy_(0, index, value)
+        if chunk.keys_only:
+            raise _KeysStored
         self._record_weights(query, formula)
         window = self.anatomy.window(layer)
         tiles = chunk.tiles.get(window)
