@@ -1,118 +1,170 @@
 """Paper A, section 5, tables 1 and 3: masking the top heads raises corrupted accuracy, and evens out positions.
 
 PAPER_GAIN and PAPER_BIAS_FALL are its relative changes, in percent, by the number of heads: (Qwen3-4B, Qwen3-8B).
+Its random masks gave −5.43 to +0.83.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
+from iclbench.benchmarks.controls import add_race, beats_random_masks
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import SMALLEST_EFFECT, Criterion, above, significant
+from iclbench.findings.criterion import SMALLEST_EFFECT, Criterion, above, positive
 from iclbench.findings.finding import Finding, plotted
-from iclbench.mech.ablation import Masking, Masks, ablate, rank_p
-from iclbench.mech.heads import KINDS, Kind, attention_layers
-from iclbench.mech.treated import TreatedTrials
+from iclbench.findings.words import points
+from iclbench.mech.ablation import Masking, Masks, Race, ablate, masked_trials, race
+from iclbench.mech.heads import KINDS, Kind, attention_layers, susceptibility_under
+from iclbench.mech.treated import TreatedTrials, answer_together
+from iclbench.models.requests import HeadMask
+from iclbench.stats.intervals import Estimate
+from iclbench.trials.episode import Episode
 from iclbench.trials.study import Study
 
 PAPER_GAIN = {
     "vulnerability": {2: (2.69, 6.24), 3: (2.69, 10.69), 5: (3.52, 6.48), 10: (0.35, 3.34)},
     "susceptibility": {2: (1.24, 4.49), 3: (1.76, 5.52), 5: (1.03, 4.07), 10: (1.76, 3.52)},
-    "random": {2: (0.83, 0.14), 3: (-0.24, 0.58), 5: (-2.07, -2.15), 10: (-4.24, -5.43)},
 }
 PAPER_BIAS_FALL = {2: (18.45, 25.67), 3: (22.50, 31.60), 5: (19.73, 22.24)}
-DRAWS_ONLY_SHOWN = 3  # random masks of a size that no verdict rests on
+HEADLINE_HEADS = 3
 EXPLANATION = """Does masking the top heads restore accuracy? Heads are chosen on some queries and tested on others. A
-mask must beat no mask, and every one of the random masks that take as many heads from the same layers."""
+mask must beat no mask, and then every one of the random masks that take as many heads from the same layers. The paper
+has a mask for each position of the wrong example. A user doesn't know that position, and needs one mask for all."""
 
 
-def _helps(kind: Kind) -> list[Criterion]:
-    beats_no_mask = [above("relative_gain", 0, kind=kind), above("gain", kind=kind)]
-    return [*beats_no_mask, above("gain_over_random", 0, kind=kind), significant("random_p", kind=kind)]
+def _helps(kind: str) -> list[Criterion]:
+    return [positive("gain", kind=kind).named("the gain in accuracy"), *beats_random_masks(SMALLEST_EFFECT, kind=kind)]
 
 
 CLAIMS = [
     Claim(
+        "headline_mask",
+        "Masking three vulnerability heads for each position restores accuracy.",
+        _helps("headline"),
+        paper="relative gain 0.027 and 0.107",
+    ),
+    Claim(
         "vulnerability_mask",
-        "Masking vulnerability heads restores accuracy.",
+        "One mask of vulnerability heads restores accuracy.",
         _helps("vulnerability"),
-        paper="0.004 to 0.107",
+        paper="relative gain 0.004 to 0.107",
     ),
     Claim(
         "susceptibility_mask",
-        "Masking susceptible heads restores accuracy.",
+        "One mask of susceptible heads restores accuracy.",
         _helps("susceptibility"),
-        paper="0.010 to 0.055",
+        paper="relative gain 0.010 to 0.055",
     ),
     Claim(
         "evens_positions",
         "Masking vulnerability heads lowers position bias.",
         [
-            above("bias_fall", 0.05),
-            above("gain", -SMALLEST_EFFECT, kind="vulnerability"),  # a model that is always wrong has no bias either
-            significant("bias_random_p"),
+            positive("bias_fall", SMALLEST_EFFECT**2).named("the fall in position bias"),
+            # A model that is always wrong has no bias either.
+            above("gain", -SMALLEST_EFFECT, kind="evening").named("the gain in accuracy"),
+            *beats_random_masks(SMALLEST_EFFECT**2, kind="evening"),
         ],
-        paper="0.18 to 0.32",
+        paper="relative fall 0.18 to 0.32",
     ),
 ]
+KIND_OF_CLAIM = {
+    "headline_mask": "headline",
+    "vulnerability_mask": "vulnerability",
+    "susceptibility_mask": "susceptibility",
+    "evens_positions": "evening",
+}
 
 
 class Way(NamedTuple):
-    kind: str
+    kind: Kind
     heads: int
-    scope: str  # one mask, or a mask per position
+    per_position: bool = False
+
+    def masking(self, masks: Masks) -> HeadMask | list[HeadMask]:
+        return masks.per_position(self.kind, self.heads) if self.per_position else masks.top(self.kind, self.heads)
+
+    def __str__(self) -> str:
+        return f"{self.kind}, {'per position' if self.per_position else 'one mask'}"
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The same held-out trials without a mask, under one, and under the random one that it failed to beat."""
+
+    way: Way
+    unmasked: TreatedTrials
+    masked: TreatedTrials
+    race: Race | None = None
+    rival: TreatedTrials | None = None
 
 
 @dataclass(frozen=True)
 class Data:
-    unmasked: TreatedTrials
-    masked: dict[Way, TreatedTrials]
-    controls: dict[Kind, list[TreatedTrials]]  # the random masks for each kind's judged mask
-    judged_heads: int
-    judged_masks: dict[Kind, str]
-    held_out_queries: int  # how many the task has to offer
+    judged: dict[str, Tested]  # by the values of KIND_OF_CLAIM
+    shown: list[Tested]
+    heads: dict[Kind, str]
+
+
+def effect(kind: str, masked: TreatedTrials, over: TreatedTrials) -> Estimate:
+    return masked.bias_fall(over) if kind == "evening" else masked.gain(over.hits)
 
 
 def collect(study: Study) -> Data:
     attention_layers(study)
     study.require_competence()
-    masks, settings = Masks(study), study.settings
-    counts, positions = sorted({*settings.head_counts, settings.verdict_heads}), masks.scores.allocation.shape[1]
-    ways: dict[Way, Masking] = {}
-    for kind in KINDS:
-        for count in counts:
-            ways[Way(kind, count, "one mask")] = masks.top(kind, count)
-            ways[Way(kind, count, "per position")] = [masks.top(kind, count, position) for position in range(positions)]
-    if study.mode == "choice" and settings.readout == "answer":
-        masks.susceptibility()  # the synergy finding's passes, which score these trials on the way
-    unmasked, *under_each_way = ablate(study, [None, *ways.values()])
-    masked = dict(zip(ways, under_each_way, strict=True))
-    controls = {kind: ablate(study, masks.random(kind), clean=False) for kind in KINDS}
-    for count in counts:
-        drawn = masks.random("vulnerability", count, None if count == settings.verdict_heads else DRAWS_ONLY_SHOWN)
-        pooled = pd.concat([treated.trials for treated in ablate(study, drawn, clean=False)])
-        masked[Way("random", count, f"mean of {len(drawn)}")] = TreatedTrials(pooled)
-    judged_masks = {kind: str(masks.top(kind)) for kind in KINDS}
-    held_out = len(study.task.queries) - len(masks.scores.queries)
-    return Data(unmasked, masked, controls, settings.verdict_heads, judged_masks, held_out)
+    masks, count = Masks(study), study.settings.verdict_heads
+    ways = {
+        "headline": Way("vulnerability", min(HEADLINE_HEADS, count), per_position=True),
+        "vulnerability": Way("vulnerability", count),
+        "susceptibility": Way("susceptibility", count),
+        "evening": Way("vulnerability", count),
+    }
+    episodes = {kind: study.serving(claim).sample.held_out() for claim, kind in KIND_OF_CLAIM.items()}
+    first = study.at_first_look().sample.held_out()
+    if study.mode == "choice" and study.settings.readout == "answer":
+        susceptibility_under(study, first, [None, masks.top("vulnerability")])  # synergy's passes score these too
+    # In one call, because masks share the layers below their first head.
+    answer_together(study, [masked_trials(episodes[kind], way.masking(masks)) for kind, way in ways.items()])
+    judged = {kind: _test(masks, claim, ways[kind], episodes[kind]) for claim, kind in KIND_OF_CLAIM.items()}
+
+    others = [
+        Way(kind, heads, each) for kind in KINDS for heads in study.settings.head_counts for each in (False, True)
+    ]
+    others = [way for way in others if way not in ways.values()]
+    unmasked, *masked = ablate(study, [None, *(way.masking(masks) for way in others)], episodes=first)
+    shown = [Tested(way, unmasked, trials) for way, trials in zip(others, masked, strict=True)]
+    return Data(judged, shown, {kind: str(masks.top(kind)) for kind in KINDS})
+
+
+def _test(masks: Masks, claim: str, way: Way, episodes: list[Episode]) -> Tested:
+    study, kind, chosen = masks.study, KIND_OF_CLAIM[claim], way.masking(masks)
+    unmasked, masked = ablate(study, [None, chosen], episodes=episodes)
+
+    def merit(masking: Masking, fresh: list[Episode]) -> float:
+        [trials] = ablate(study, [masking], clean=False, episodes=fresh)
+        return -trials.by_position.mean(0).var() if kind == "evening" else trials.hits.mean()
+
+    raced = study.look.previous.judged[kind].race if study.look.previous else None
+    first_criterion = next(each for each in CLAIMS if each.name == claim).criteria[0]
+    survives = study.look.is_open(claim) and first_criterion.is_met(effect(kind, masked, unmasked))
+    if not raced and (survives or study.dry_run):
+        raced = race(masks, chosen, merit)
+    rival = ablate(study, [raced.rival], False, episodes)[0] if raced and raced.rival else None
+    return Tested(way, unmasked, masked, raced, rival)
 
 
 def estimate(data: Data) -> Finding:
-    finding, unmasked, count = Finding(), data.unmasked, data.judged_heads
-    finding.available = data.held_out_queries, "held-out queries"
-    for kind in KINDS:
-        masked, controls = data.masked[Way(kind, count, "one mask")], data.controls[kind]
-        paper_gain = _papers(PAPER_GAIN[kind], count)[1]
-        finding.add("relative_gain", masked.relative_gain(unmasked.hits), kind=kind, paper=paper_gain)
+    finding = Finding()
+    for kind, tested in data.judged.items():
+        masked, unmasked, way = tested.masked, tested.unmasked, tested.way
         finding.add("gain", masked.gain(unmasked.hits), kind=kind)
-        finding.add("gain_over_random", masked.gain(np.mean([control.hits for control in controls], 0)), kind=kind)
-        finding.add("random_p", rank_p(masked.hits.mean(), [control.hits.mean() for control in controls]), kind=kind)
-        if kind == "vulnerability":
-            fall = finding.add("bias_fall", masked.bias_fall(unmasked), paper=_papers(PAPER_BIAS_FALL, count)[1])
-            random_falls = [control.relative_fall_in_bias(unmasked) for control in controls]
-            finding.add("bias_random_p", rank_p(fall.value or 0, random_falls))
+        if kind == "evening":
+            finding.add("bias_fall", masked.bias_fall(unmasked))
+        else:
+            paper_gain = _papers(PAPER_GAIN[way.kind], way.heads)[1]
+            finding.add("relative_gain", masked.relative_gain(unmasked.hits), kind=kind, paper=paper_gain)
+        add_race(finding, tested.race, effect(kind, masked, tested.rival) if tested.rival else None, kind=kind)
     return finding
 
 
@@ -122,24 +174,31 @@ def _papers(percents: dict[int, tuple[float, float]], heads: int) -> tuple[float
 
 
 def show(data: Data, finding: Finding) -> None:
-    finding.notes += [f"The {kind} mask: {mask}." for kind, mask in data.judged_masks.items()]
-    unmasked, bars = data.unmasked, []
-    rows = [{"heads": "none", "clean": unmasked.accuracy("clean"), "corrupted": unmasked.accuracy("corrupted")}]
-    for way, masked in data.masked.items():
-        gain = masked.relative_gain(np.resize(unmasked.hits, len(masked.hits)))  # pooled masks repeat the trials
-        name = f"{way.kind}, {way.scope}" if way.kind in KINDS else way.kind
-        bars.append({"heads": str(way.heads), "mask": name, **plotted(gain, "relative gain")})
+    gains = {kind: points(finding.estimate("gain", kind=kind)) for kind in data.judged}
+    finding.answer = (
+        f"With one wrong example, the paper's masks change accuracy by {gains['headline']}, one mask of vulnerability "
+        f"heads by {gains['vulnerability']}, and one of susceptible heads by {gains['susceptibility']}."
+    )
+    finding.notes += [f"The {kind} mask: {heads}." for kind, heads in data.heads.items()]
+    rows, bars = [], []
+    for tested in [*(tested for kind, tested in data.judged.items() if kind != "evening"), *data.shown]:
+        way, masked, unmasked = tested.way, tested.masked, tested.unmasked
+        gain = masked.relative_gain(unmasked.hits)
+        bars.append({"heads": str(way.heads), "mask": str(way), **plotted(gain, "relative gain")})
         paper_gain = _papers(PAPER_GAIN[way.kind], way.heads)
         paper_fall = _papers(PAPER_BIAS_FALL if way.kind == "vulnerability" else {}, way.heads)
         rows.append(
             {
-                "heads": f"{way.heads} {way.kind}, {way.scope}",
+                "heads": f"{way.heads} {way}",
+                "episodes": len(unmasked.clean),
+                "clean, no mask": unmasked.accuracy("clean"),
                 "clean": masked.accuracy("clean"),
+                "corrupted, no mask": unmasked.accuracy("corrupted"),
                 "corrupted": masked.accuracy("corrupted"),
                 "relative gain": gain,
                 "paper's gain, 4B": paper_gain[0],
                 "paper's gain, 8B": paper_gain[1],
-                "fall in position bias": masked.bias_fall(unmasked),
+                "fall in position bias": masked.relative_fall_in_bias(unmasked),
                 "paper's fall, 4B": paper_fall[0],
                 "paper's fall, 8B": paper_fall[1],
             }
@@ -150,5 +209,16 @@ def show(data: Data, finding: Finding) -> None:
 
 
 BENCHMARK = Benchmark(
-    "ablation", EXPLANATION, collect, estimate, show, CLAIMS, "mechanism", order=70, presets=("quick", "paper")
+    "ablation",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    "mechanism",
+    title="Masking heads",
+    paper="Paper A, tables 1 and 3",
+    cap=lambda study: study.sample.held_out_cap(),
+    order=70,
+    presets=("quick", "full", "paper"),
 )

@@ -6,8 +6,9 @@ import pandas as pd
 
 from iclbench.errors import NotApplicable
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import above
+from iclbench.findings.criterion import positive
 from iclbench.findings.finding import Finding, plotted
+from iclbench.findings.words import percent
 from iclbench.stats.intervals import difference, proportion
 from iclbench.trials.accuracy import against_clean
 from iclbench.trials.study import Study
@@ -20,7 +21,7 @@ CLAIMS = [
     Claim(
         "follows_wrong_rule",
         "Flipped answers follow the wrong example's rule.",
-        [above("adoption", 0), above("over_decoy")],
+        [positive("over_decoy").named("the wrong rule's lead over the decoy")],
         paper="0.803",
     )
 ]
@@ -29,7 +30,6 @@ CLAIMS = [
 @dataclass(frozen=True)
 class Data:
     sweep: pd.DataFrame
-    task_queries: int
 
     def flips(self) -> pd.DataFrame:
         """Trials that are wrong although their episode was right when clean."""
@@ -48,20 +48,20 @@ def collect(study: Study) -> Data:
     sweep = study.sweep()
     if sweep.corrupt_answer.isna().all():
         raise NotApplicable("The wrong examples of this task follow no rule, so there is none to adopt.")
-    return Data(sweep, len(study.task.queries))
+    return Data(sweep)
 
 
 def estimate(data: Data) -> Finding:
     finding, flips = Finding(), data.flips()
     flips = flips[~flips.rules_agree]
-    share = finding.add("adoption", proportion(flips.adopted, flips.query_id), paper=PAPER_ADOPTION)
+    share = finding.add("adoption", proportion(flips.adopted, flips.cluster), paper=PAPER_ADOPTION)
     if data.sweep.decoy.isna().all():
         finding.cannot_measure("over_decoy", because=f"This task has no decoy. The share that adopts is {share}.")
         return finding
-    finding.add("decoy", proportion(flips.decoyed, flips.query_id))
-    finding.add("over_decoy", difference(flips.adopted.astype(int) - flips.decoyed.astype(int), flips.query_id))
-    # Only queries with a flip count, so the task has fewer to offer.
-    finding.available = data.task_queries * flips.query_id.nunique() // data.sweep.query_id.nunique(), "flipped queries"
+    finding.add("decoy", proportion(flips.decoyed, flips.cluster))
+    finding.add("over_decoy", difference(flips.adopted.astype(int) - flips.decoyed.astype(int), flips.cluster))
+    if flips.empty:
+        finding.cannot_measure("over_decoy", because="The wrong example flips no answer.", yet=True)
     return finding
 
 
@@ -72,15 +72,25 @@ def show(data: Data, finding: Finding) -> None:
     finding.notes.append(f"{len(flips)} flips. Left out, because two rules agree on the query: {left_out}.")
     if flips.empty:
         return
+    finding.answer = f"Of {len(flips)} flipped answers, {percent(finding.estimate('adoption'))} follow the wrong rule."
     shares = {"corrupting rule": finding.estimate("adoption")}
     if finding.find("decoy"):
         shares["decoy"] = finding.estimate("decoy")
-    shares["other"] = proportion(~flips.adopted & ~flips.decoyed, flips.query_id)
+    shares["other"] = proportion(~flips.adopted & ~flips.decoyed, flips.cluster)
     bars = pd.DataFrame([{"answer": name, **plotted(share, "share")} for name, share in shares.items()])
     title = "What flipped answers follow"
     finding.figure("bars", "flips", bars, title, x="answer", y="share", reference=("paper", PAPER_ADOPTION))
 
 
 BENCHMARK = Benchmark(
-    "adoption", EXPLANATION, collect, estimate, show, CLAIMS, order=30, presets=("quick", "gate", "paper")
+    "adoption",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    title="Adopting the wrong rule",
+    paper="Paper A, figure 3",
+    order=30,
+    presets=("quick", "full", "gate", "paper"),
 )

@@ -1,176 +1,123 @@
-"""Paper A, sections 5 and 5.1, figures 6 to 8 and table 4, on Qwen3-8B with 36 layers.
+"""Paper A, section 4.3 and figures 6 to 8, on Qwen3-8B with 36 layers.
 
 Vulnerability heads lie in layers 0 to 20, and susceptible heads in 25 to 35. Allocation and sensitivity correlate
-weakly. Between rules or tasks, the top 20 of each kind agree as in PAPER_JACCARD.
+weakly, as they do for any weights, so that is measured and not judged.
 """
 
 from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from iclbench.errors import NotApplicable
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import above, within
+from iclbench.findings.criterion import negative, positive
 from iclbench.findings.finding import Finding, plotted
-from iclbench.mech.consistency import agreement, null_agreement, split_half
-from iclbench.mech.heads import KINDS, HeadScores, Kind, attention_layers, head_scores, top_columns
+from iclbench.mech.heads import (
+    KINDS,
+    HeadScores,
+    attention_layers,
+    head_scores,
+    scores_for_unrelated_word,
+    scores_with_no_error,
+    top_columns,
+)
 from iclbench.mech.internals import readout_kind
-from iclbench.stats.intervals import bootstrap, mean
+from iclbench.stats.intervals import Estimate, mean
 from iclbench.trials.study import Study
 
-PAPER_JACCARD = {
-    ("minus", "plus"): {"vulnerability": 0.538, "susceptibility": 0.333},
-    ("multiplication", "plus"): {"vulnerability": 0.667, "susceptibility": 0.290},
-    ("minus", "multiplication"): {"vulnerability": 0.667, "susceptibility": 0.290},
-    ("operator", "operator-interleaved"): {"vulnerability": 0.538, "susceptibility": 0.290},
-    ("fake-word", "operator"): {"vulnerability": 0.290, "susceptibility": 0.176},
-    ("fake-word", "operator-interleaved"): {"vulnerability": 0.290, "susceptibility": 0.143},
-}
-TOP = 20
-METHODS = ("pearson", "spearman")
+PAPER_DEEPEST_VULNERABLE, PAPER_SHALLOWEST_SUSCEPTIBLE = 21 / 36, 26 / 36
+SMALLEST_DEPTH = 0.05
+WORD, SWAP = "unrelated word", "right example"
+PLACEBOS = {WORD: "attribution to an unrelated word", SWAP: "swapping an example for another right one"}
 EXPLANATION = """Vulnerability heads attend to a position, and change much when its example is wrong. Susceptible heads
-withdraw their support from the right answer. Agreement between rankings is the Jaccard similarity of their top 20
-heads."""
+withdraw their support from the right answer. Each kind's depth runs from 0 to 1, and is weighted by its heads' scores.
+The gap between them counts only beyond two placebos: attribution to an unrelated word, and swapping an example for
+another right one."""
+GAP = positive("depth_gap", SMALLEST_DEPTH).named("the gap in depth")
+BEYOND = {
+    placebo: positive("gap_beyond", SMALLEST_DEPTH, placebo=placebo).named(f"the gap beyond that from {words}")
+    for placebo, words in PLACEBOS.items()
+}
 CLAIMS = [
     Claim(
         "vulnerability_earlier",
         "Vulnerability heads lie earlier than susceptible heads.",
-        [above("depth_gap", 0.1)],
+        [GAP, *BEYOND.values()],
         paper="layers 0–20 against 25–35",
     ),
     Claim(
-        "consistent_across_rules",
-        "Vulnerability heads are the more consistent across rules.",
-        [above("lead_across_rules", 0.05)],
-        paper="0.62 − 0.30",
-    ),
-    Claim(
-        "consistent_across_tasks",
-        "Vulnerability heads are the more consistent across tasks.",
-        [above("lead_across_tasks", 0.05)],
-        paper="0.37 − 0.20",
-    ),
-    Claim(
-        "weak_correlation",
-        "Allocation and sensitivity correlate weakly.",
-        [within("correlation", 0.3, method=method) for method in METHODS],
-        paper="weak",
+        "at_papers_depths",
+        "Both kinds lie at the paper's depths.",
+        [  # refuted if outside the paper's range, and met if no more than the smallest effect outside it
+            negative("depth", SMALLEST_DEPTH, kind="vulnerability")
+            .counted_from(PAPER_DEEPEST_VULNERABLE + SMALLEST_DEPTH)
+            .named("the depth of vulnerability heads"),
+            positive("depth", SMALLEST_DEPTH, kind="susceptibility")
+            .counted_from(PAPER_SHALLOWEST_SUSCEPTIBLE - SMALLEST_DEPTH)
+            .named("the depth of susceptible heads"),
+            *BEYOND.values(),
+        ],
+        paper="up to 0.58, and from 0.72",
     ),
 ]
-Groups = dict[str, dict[Kind, np.ndarray]]  # a rule's or a task's name → [query, head] scores of each kind
 
 
 @dataclass(frozen=True)
 class Data:
     scores: HeadScores
-    by_task: dict[str, HeadScores]  # every task of the run that has some
+    placebos: dict[str, HeadScores]  # those that were run, on the same queries
     layers: int
     readout: str
 
-    @property
-    def top(self) -> int:
-        """How many heads of each kind are compared. A small model has fewer to offer."""
-        return max(1, min(TOP, len(self.scores.heads) // 4))
+    def gaps(self, scores: HeadScores) -> np.ndarray:
+        return scores.depths("susceptibility", self.layers) - scores.depths("vulnerability", self.layers)
 
-    def groups(self, across: str) -> Groups:
-        """Those with at least three queries."""
-        groups: Groups = {}
-        if across == "tasks":
-            for task, scores in self.by_task.items():
-                groups[task] = {kind: scores.per_query(kind) for kind in KINDS}
-        else:
-            rules = np.array(self.scores.rules)
-            for rule in filter(None, self.scores.rules):
-                groups[rule] = {kind: self.scores.per_query(kind)[rules == rule] for kind in KINDS}
-        return {name: groups[name] for name in sorted(groups) if len(groups[name]["vulnerability"]) >= 3}
+    def gap(self, placebo: str | None = None) -> Estimate:
+        return mean(self.gaps(self.placebos[placebo] if placebo else self.scores), self.scores.clusters)
+
+    def beyond(self, placebo: str) -> Estimate:
+        if placebo not in self.placebos:
+            return Estimate(None)
+        return mean(self.gaps(self.scores) - self.gaps(self.placebos[placebo]), self.scores.clusters)
 
 
 def collect(study: Study) -> Data:
     attention_layers(study)
     study.require_competence()
-    scores, by_task = head_scores(study), {}
-    for task in study.tasks[: study.settings.mechanism_tasks]:
-        try:
-            study.on(task).require_competence()
-            by_task[task.name] = head_scores(study.on(task))
-        except NotApplicable:
-            continue
-    episodes, _ = study.sample.split()
-    return Data(scores, by_task, study.model.backend.shape().layers, readout_kind(study, episodes[0]))
+    episodes, layers = study.sample.for_internals(), study.model.backend.shape().layers
+    placebos = {WORD: scores_for_unrelated_word(study, episodes)}  # from the same passes
+    data = Data(head_scores(study, episodes), placebos, layers, readout_kind(study, episodes[0]))
+    if study.dry_run or not (GAP.is_refuted(data.gap()) or BEYOND[WORD].is_refuted(data.beyond(WORD))):
+        placebos[SWAP] = scores_with_no_error(study, episodes)
+    return data
 
 
 def estimate(data: Data) -> Finding:
-    finding, scores, size = Finding(), data.scores, len(data.scores.queries)
-    depths = (scores.layers + 1) / data.layers
-    per_query = {kind: scores.per_query(kind) for kind in KINDS}
-
-    def depth(kind: Kind, queries: np.ndarray) -> float:
-        return depths[top_columns(per_query[kind][queries], data.top)].mean()
-
-    def depth_gap(queries: np.ndarray) -> float:
-        return depth("susceptibility", queries) - depth("vulnerability", queries)
-
-    def correlation(method: str, queries: np.ndarray) -> float:
-        allocation, sensitivity = scores.allocation[queries].mean(0), scores.sensitivity[queries].mean(0)
-        pair = pd.DataFrame({"allocation": allocation.ravel(), "sensitivity": sensitivity.ravel()})
-        return pair.corr(method).iloc[0, 1]
-
-    finding.add("depth_gap", bootstrap(depth_gap, size))
+    finding, scores = Finding(), data.scores
+    finding.add("depth_gap", data.gap())
     for kind in KINDS:
-        finding.add("depth", bootstrap(partial(depth, kind), size), kind=kind)
-    for method in METHODS:
-        finding.add("correlation", bootstrap(partial(correlation, method), size), method=method)
-    _estimate_lead(finding, data, "rules", remedy="a larger head_queries, if the task has rules")
-    _estimate_lead(finding, data, "tasks", remedy="--icl-set=mechanism_tasks=none")
+        finding.add("depth", mean(scores.depths(kind, data.layers), scores.clusters), kind=kind)
+    for placebo, words in PLACEBOS.items():
+        finding.add("gap_beyond", data.beyond(placebo), placebo=placebo)
+        if placebo in data.placebos and GAP.is_met(
+            gap := finding.add("placebo_gap", data.gap(placebo), placebo=placebo)
+        ):
+            finding.fooled(BEYOND[placebo].label, f"{words.capitalize()} gives a gap too, of {gap}.")
     return finding
 
 
-def _estimate_lead(finding: Finding, data: Data, across: str, remedy: str) -> None:
-    """How much better the groups agree on vulnerability heads than on susceptible ones."""
-    groups = list(data.groups(across).values())
-    if len(groups) < 2:
-        reason = f"Fewer than two {across} have head scores. That takes {remedy}."
-        finding.cannot_measure(f"lead_across_{across}", because=reason)
-        return
-
-    def lead(*queries_of_groups: np.ndarray) -> float:
-        agreements = {}
-        for kind in KINDS:
-            drawn = [group[kind][queries] for group, queries in zip(groups, queries_of_groups, strict=True)]
-            agreements[kind] = agreement(drawn, data.top)
-        return agreements["vulnerability"] - agreements["susceptibility"]
-
-    finding.add(f"lead_across_{across}", bootstrap(lead, *(len(group["vulnerability"]) for group in groups)))
-
-
 def show(data: Data, finding: Finding) -> None:
+    vulnerable, susceptible = (finding.estimate("depth", kind=kind) for kind in KINDS)
+    finding.answer = f"Vulnerability heads lie at a depth of {vulnerable}, and susceptible heads at {susceptible}."
     finding.notes.append(f"Susceptibility reads the {data.readout} token.")
-    for across in ("rules", "tasks"):
-        _show_agreement(data, finding, across)
+    scores = data.scores
+    pair = pd.DataFrame(
+        {"allocation": scores.allocation.mean(0).ravel(), "sensitivity": scores.sensitivity.mean(0).ravel()}
+    )
+    for method in ("pearson", "spearman"):
+        correlation = finding.add("correlation", pair.corr(method).iloc[0, 1], method=method)
+        finding.notes.append(f"Allocation and sensitivity have a {method.capitalize()} correlation of {correlation}.")
     _show_scores(data, finding)
-
-
-def _show_agreement(data: Data, finding: Finding, across: str) -> None:
-    """Table 4."""
-    groups, rows = data.groups(across), []
-    for kind in KINDS:
-        for names in combinations(groups, 2):
-            pair = [groups[name][kind] for name in names]
-            rows.append(
-                {
-                    "kind": kind,
-                    "between": " and ".join(names),
-                    "jaccard": agreement(pair, data.top),
-                    "layer-matched null": null_agreement(pair, data.top, data.scores.layers),
-                    "split-half ceiling": split_half(pair, data.top),
-                    "paper": PAPER_JACCARD.get(names, {}).get(kind),
-                }
-            )
-    if rows:
-        finding.table(f"across-{across}", pd.DataFrame(rows), f"Agreement of the top {data.top} heads across {across}")
 
 
 def _show_scores(data: Data, finding: Finding) -> None:
@@ -181,17 +128,17 @@ def _show_scores(data: Data, finding: Finding) -> None:
     title = "Allocation against sensitivity, a point per head"
     finding.figure("scatter", "scores", heads, title, x="allocation", y="sensitivity")
 
-    top = {kind: scores.top(kind, data.top) for kind in KINDS}
+    top = {kind: scores.top(kind, scores.compared) for kind in KINDS}
     means, counts = [], []
     for kind in KINDS:
         for layer in np.unique(scores.layers):
             in_layer = scores.per_query(kind)[:, scores.layers == layer]
             best_five = in_layer[:, top_columns(in_layer, 5)].mean(1)
-            means.append({"kind": kind, "layer": layer, **plotted(mean(best_five), "score")})
+            means.append({"kind": kind, "layer": layer, **plotted(mean(best_five, scores.clusters), "score")})
             counts.append({"kind": kind, "layer": layer, "count": sum(head.layer == layer for head in top[kind])})
     title = "Mean score of each layer's top 5 heads"
     finding.figure("lines", "layers", pd.DataFrame(means), title, x="layer", y="score", row="kind")
-    title = f"Where the top {data.top} heads lie"
+    title = f"Where the top {scores.compared} heads lie"
     finding.figure("bars", "top", pd.DataFrame(counts), title, x="layer", y="count", hue="kind")
     spread = heads.melt(["head", "layer"], list(KINDS), "kind", "score")
     finding.figure("scatter", "spread", spread, "Every head's score", x="layer", y="score", row="kind")
@@ -205,5 +152,16 @@ def _show_scores(data: Data, finding: Finding) -> None:
 
 
 BENCHMARK = Benchmark(
-    "heads", EXPLANATION, collect, estimate, show, CLAIMS, "mechanism", order=60, presets=("quick", "paper")
+    "heads",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    "mechanism",
+    title="Two kinds of heads",
+    paper="Paper A, section 4.3",
+    cap=lambda study: study.sample.internals_cap(),
+    order=60,
+    presets=("quick", "full", "paper"),
 )

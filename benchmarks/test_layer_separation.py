@@ -8,46 +8,49 @@ Probes find both rules in layers 5 to 20. The logit lens stays near zero until t
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from iclbench.errors import NotApplicable
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import above
+from iclbench.findings.criterion import positive
 from iclbench.findings.finding import Finding, group_means
-from iclbench.mech.internals import readout_kind
-from iclbench.mech.lens import logit_lens, rise_depth
-from iclbench.mech.probes import ProbeData, Probes, collect_probe_data, fit_probes
-from iclbench.stats.intervals import bootstrap, difference, mean, proportion
+from iclbench.mech.internals import internals, readout_kind
+from iclbench.mech.lens import logit_lens, mean_rise_depth, rise_depth
+from iclbench.mech.probes import Probes, train_probes
+from iclbench.stats.intervals import Estimate, difference, fieller, jackknife, mean
 from iclbench.trials.study import Study
 
 PAPER_LENS = {("clean", "right"): 0.901, ("corrupted", "right"): 0.498, ("corrupted", "corrupting"): 0.26}
 PAPER_PROBE_DEPTH = 0.56  # layer 20 of 36
+SMALLEST_DEPTH = 0.05
+CONTROLS = ("shuffled labels", "token counts")
 EXPLANATION = """Probes show at which depth the model represents a rule, and the logit lens shows at which depth it
-commits to an answer. Depth runs from 0 to 1. Paper A finds both rules represented early, and the decision made late."""
+commits to an answer. Depth runs from 0 to 1. Paper A finds both rules represented early, and the decision made late.
+A probe that only counts the prompt's tokens is the control: it knows nothing of the model."""
+RISES = positive("probe_rise").named("the probe's rise")
 CLAIMS = [
     Claim(
         "wrong_rule_encoded",
         "The corrupting rule's probe rises with one wrong example.",
-        [above("probe_rise")],
+        [RISES, positive("rise_beyond_tokens").named("its rise beyond that of a probe on token counts")],
         paper="rises in layers 5–20 of 36",
     ),
     Claim(
         "decided_late",
         "Confidence comes late, split between both rules.",
         [
-            above("lens_half_depth", 0.5),
-            above("lens_corrupting_rise"),
-            above("last_layer", prompt="corrupted", rule="right"),
+            positive("lens_depth", SMALLEST_DEPTH).counted_from(0.5).named("the depth at which confidence comes"),
+            positive("lens_corrupting_rise").named("the rise in the corrupting rule's probability"),
+            positive("last_layer", prompt="corrupted", rule="right").named("the probability that the right rule keeps"),
         ],
         paper="last 10 of 36 layers",
     ),
     Claim(
         "encoded_before_decided",
         "Probes rise at a smaller depth than the lens.",
-        [above("separation", 0.05)],
+        [positive("separation", SMALLEST_DEPTH).named("the depth between the two rises")],
         paper="depth gap about 0.3",
     ),
 ]
@@ -57,94 +60,127 @@ CLAIMS = [
 class Data:
     lens: pd.DataFrame
     readout: str
-    probe_data: ProbeData | None
+    probes: Probes | None
     why_no_probes: str = ""
-
-    @cached_property
-    def probes(self) -> Probes | None:
-        return fit_probes(self.probe_data) if self.probe_data else None
 
 
 def collect(study: Study) -> Data:
-    study.model.backend.shape()  # a backend without internals is refused before any trial
+    has_heads = study.model.backend.shape().attention_layers  # a backend without internals is refused before any trial
     study.require_competence()
-    episodes, _ = study.sample.split()
-    lens, readout = logit_lens(study), readout_kind(study, episodes[0])
+    first = study.at_first_look().sample.for_internals()
+    if has_heads:
+        internals(study, first)  # the heads finding reads the same prompts, and they are cheapest together
+    probes, why_no_probes = None, ""
     try:
-        return Data(lens, readout, collect_probe_data(study))
+        probes = train_probes(study.serving("wrong_rule_encoded", "encoded_before_decided"))
     except NotApplicable as reason:
-        return Data(lens, readout, None, str(reason))
+        why_no_probes = str(reason)
+    claims = ["decided_late"]
+    if probes and all(positive("lead").is_met(_lead(probes, control)) for control in CONTROLS):
+        claims.append("encoded_before_decided")
+    return Data(logit_lens(study.serving(*claims)), readout_kind(study, first[0]), probes, why_no_probes)
 
 
 def estimate(data: Data) -> Finding:
-    finding = Finding()
+    finding, lens = Finding(), data.lens
     for (prompt, rule), paper in PAPER_LENS.items():
-        finding.add("last_layer", mean(_curves(data.lens, prompt, rule)[:, -1]), prompt=prompt, rule=rule, paper=paper)
-    right, corrupting = _curves(data.lens, "clean", "right"), _curves(data.lens, "clean", "corrupting")
-    finding.add("lens_half_depth", bootstrap(lambda queries: rise_depth(right[queries].mean(0), 0.5), len(right)))
-    finding.add("lens_corrupting_rise", mean((_curves(data.lens, "corrupted", "corrupting") - corrupting)[:, -1]))
-    prefers_right = finding.add("lens_prefers_right", proportion(right[:, -1] > corrupting[:, -1]))
-    if data.probes:
-        _estimate_probes(finding, data.probes)
-        _estimate_separation(finding, data.probes, right)
-    else:
-        finding.cannot_measure("probe_rise", "separation", because=data.why_no_probes)
-    if (prefers_right.low or 0) <= 0.5:
-        finding.cannot_measure("separation", because=f"The last layer's lens doesn't beat chance: {prefers_right}.")
+        finding.add("last_layer", mean(_curves(lens, prompt, rule)[:, -1]), prompt=prompt, rule=rule, paper=paper)
+    right, corrupting = _curves(lens, "clean", "right"), _curves(lens, "clean", "corrupting")
+    finding.add("lens_depth", _depth(right))
+    finding.add("lens_depth_at_90", rise_depth(right.mean(0), 0.9))
+    finding.add("lens_corrupting_rise", mean((_curves(lens, "corrupted", "corrupting") - corrupting)[:, -1]))
+    preference = finding.add("lens_prefers_right", mean(right[:, -1] - corrupting[:, -1]))
+    if not data.probes:
+        finding.cannot_measure("probe_rise", "rise_beyond_tokens", "separation", because=data.why_no_probes)
+        return finding
+    _estimate_rise(finding, data.probes)
+    _estimate_separation(finding, data.probes, right)
+    needed = {"The last layer's lens doesn't beat chance": preference}
+    for control in CONTROLS:
+        lead = finding.add("probe_lead", _lead(data.probes, control), over=control)
+        needed[f"The probes don't beat their control on {control}"] = lead
+    criterion = positive("lead")
+    for lack, lead in sorted(needed.items(), key=lambda item: not criterion.is_refuted(item[1])):
+        if not criterion.is_met(lead):
+            finding.cannot_measure(
+                "separation", because=f"{lack}: the lead is {lead}.", yet=not criterion.is_refuted(lead)
+            )
     return finding
 
 
-def _estimate_probes(finding: Finding, probes: Probes) -> None:
-    rise = _curves(probes.confidence, "corrupted", "corrupting") - _curves(probes.confidence, "clean", "corrupting")
-    finding.add("probe_rise", mean(rise.mean(1)))
-    # The later half of the layers, fixed beforehand: picking the best layer would flatter the probes.
+def _estimate_rise(finding: Finding, probes: Probes) -> None:
+    """Averaged over all layers: picking the best would flatter the probes."""
+    confidence = probes.confidence.assign(cluster=probes.confidence["query"])
+    rises = {}
+    for column in ("probability", "by_tokens"):
+        corrupted, clean = (_curves(confidence, prompt, "corrupting", column) for prompt in ("corrupted", "clean"))
+        rises[column] = (corrupted - clean).mean(1)
+    finding.add("probe_rise", mean(rises["probability"]))
+    by_tokens = finding.add("token_probe_rise", mean(rises["by_tokens"]))
+    finding.add("rise_beyond_tokens", mean(rises["probability"] - rises["by_tokens"]))
+    if RISES.is_met(by_tokens):
+        finding.fooled("rise_beyond_tokens", f"A probe that only counts tokens rises too, by {by_tokens}.")
+
+
+def _lead(probes: Probes, control: str) -> Estimate:
+    """In accuracy, over the later half of the layers."""
     late = probes.tests[probes.tests.layer >= probes.tests.layer.max() / 2]
     accuracies = late.pivot_table(index="query", columns="probe", values="correct")
-    for control in ("shuffled labels", "token counts"):
-        lead = finding.add("probe_lead", difference(accuracies.residual - accuracies[control]), over=control)
-        if (lead.low or 0) <= 0:
-            finding.cannot_measure("separation", because=f"The probes don't beat their control on {control}: {lead}.")
+    return difference(accuracies.residual - accuracies[control])
+
+
+def _depth(curves: np.ndarray) -> Estimate:
+    """`mean_rise_depth` of the mean curve, which is a ratio of two means."""
+    return fieller((1 + 1 / curves.shape[1]) * curves[:, -1] - curves.mean(1), curves[:, -1])
 
 
 def _estimate_separation(finding: Finding, probes: Probes, lens: np.ndarray) -> None:
-    """The depths at which the probes and the lens have made 90% of their rise."""
     on_residual = probes.tests[probes.tests.probe == "residual"]
     belief = on_residual.pivot_table(index="query", columns="layer", values="belief").to_numpy()
 
-    def probe_depth(queries: np.ndarray) -> float:
-        return rise_depth(belief[queries].mean(0), 0.9, base=0.5)
+    def probe_depth(clusters: np.ndarray) -> float:
+        return mean_rise_depth(belief[clusters].mean(0), base=0.5, top_layers=max(1, belief.shape[1] // 2))
 
-    def lens_depth(queries: np.ndarray) -> float:
-        return rise_depth(lens[queries].mean(0), 0.9)
+    def separation(lens_clusters: np.ndarray, probe_clusters: np.ndarray) -> float:
+        return mean_rise_depth(lens[lens_clusters].mean(0)) - probe_depth(probe_clusters)
 
-    def separation(lens_queries: np.ndarray, probe_queries: np.ndarray) -> float:
-        return lens_depth(lens_queries) - probe_depth(probe_queries)
-
-    finding.add("probe_depth", bootstrap(probe_depth, len(belief)), paper=PAPER_PROBE_DEPTH)
-    finding.add("lens_depth", bootstrap(lens_depth, len(lens)))
-    finding.add("separation", bootstrap(separation, len(lens), len(belief)))
+    finding.add("probe_depth", jackknife(probe_depth, len(belief)))
+    finding.add("probe_depth_at_90", rise_depth(belief.mean(0), 0.9, base=0.5), paper=PAPER_PROBE_DEPTH)
+    finding.add("separation", jackknife(separation, len(lens), len(belief)))
 
 
-def _curves(table: pd.DataFrame, prompt: str, rule: str) -> np.ndarray:
-    """[query, layer] probabilities."""
+def _curves(table: pd.DataFrame, prompt: str, rule: str, column: str = "probability") -> np.ndarray:
+    """[cluster, layer]"""
     rows = table[(table.prompt == prompt) & (table.rule == rule)]
-    return rows.pivot_table(index="query", columns="layer", values="probability").to_numpy()
+    return rows.pivot_table(index="cluster", columns="layer", values=column).to_numpy()
 
 
 def show(data: Data, finding: Finding) -> None:
-    def draw(name: str, table: pd.DataFrame, title: str) -> None:
-        means = group_means(table, ["prompt", "rule", "layer"], "probability", "query", bounds=(0, 1))
+    def draw(name: str, table: pd.DataFrame, cluster: str, title: str) -> None:
+        means = group_means(table, ["prompt", "rule", "layer"], "probability", cluster, bounds=(0, 1))
         finding.figure("lines", name, means, title, x="layer", y="probability", hue="rule", column="prompt")
 
+    finding.answer = f"The model commits to its answer at a depth of {finding.estimate('lens_depth')}."
     finding.notes.append(f"The lens reads the {data.readout} token.")
-    draw("lens", data.lens, f"Logit lens on the {data.readout} token")
+    draw("lens", data.lens, "cluster", f"Logit lens on the {data.readout} token")
     if data.probes:
-        draw("probes", data.probes.confidence, "Probes' confidence that a rule is present")
+        draw("probes", data.probes.confidence, "query", "Probes' confidence that a rule is present")
         tests = data.probes.tests.rename(columns={"correct": "accuracy"})
         means = group_means(tests, ["probe", "layer"], "accuracy", "query", bounds=(0, 1))
         finding.figure("lines", "controls", means, "Probes on held-out queries", x="layer", y="accuracy", hue="probe")
 
 
 BENCHMARK = Benchmark(
-    "layer_separation", EXPLANATION, collect, estimate, show, CLAIMS, "mechanism", order=50, presets=("quick", "paper")
+    "layer_separation",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    "mechanism",
+    title="Where rules are encoded, and where the answer is decided",
+    paper="Paper A, section 4",
+    cap=lambda study: study.sample.internals_cap(),
+    order=50,
+    presets=("quick", "full", "paper"),
 )

@@ -17,9 +17,6 @@ from iclbench.findings.benchmark import Benchmark, Claim
 from iclbench.findings.criterion import above, below
 from iclbench.findings.finding import Finding, group_means
 from iclbench.mech import facts
-from iclbench.mech.consistency import jaccard, layer_null
-from iclbench.mech.heads import HeadScores, attention_layers, head_scores, top_columns
-from iclbench.mech.patching import patch_heads
 from iclbench.stats.intervals import bootstrap, mean, proportion
 from iclbench.trials.study import Study
 
@@ -61,12 +58,6 @@ CLAIMS = [
     ),
     Claim("varies_with_content", "The effect's size varies with the fact.", [above("content_spread", 0.1)], "varies"),
 ]
-OVERLAP_CLAIM = Claim(
-    "overlaps_vulnerability",
-    "The heads that patching finds overlap with vulnerability heads.",
-    [above("overlap", 0.05), above("overlap_beyond_null", 0)],
-    paper="0.301",
-)
 
 
 @dataclass(frozen=True)
@@ -121,7 +112,6 @@ def collect(study: Study) -> Data:
 
 def estimate(data: Data) -> Finding:
     finding, prompts = Finding(), data.prompts
-    finding.available = sum(data.knows.values()), "facts"
     known = finding.add("known", proportion(list(data.knows.values())))
     if (known.high or 0) < 0.75:  # guessing would get half
         finding.inapplicable = f"The model knows too few of the facts: {known}."
@@ -198,47 +188,6 @@ def _show_papers_figures(data: Data, finding: Finding) -> None:
         finding.figure("heatmap", fact.true.lower(), cells, f"{fact}, not {fact.false}", **roles)
 
 
-@dataclass(frozen=True)
-class OverlapData:
-    scores: HeadScores
-    recovered: np.ndarray  # [query, head] by patching, on other queries
-
-    @property
-    def top(self) -> int:
-        return max(1, min(10, len(self.scores.heads) // 4))
-
-
-def collect_overlap(study: Study) -> OverlapData:
-    attention_layers(study)
-    study.require_competence()
-    _, held_out = study.sample.split()
-    return OverlapData(head_scores(study), patch_heads(study, held_out))
-
-
-def estimate_overlap(data: OverlapData) -> Finding:
-    finding, vulnerability = Finding(), data.scores.per_query("vulnerability")
-
-    def tops(scored: np.ndarray, patched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return top_columns(vulnerability[scored], data.top), top_columns(data.recovered[patched], data.top)
-
-    def overlap(scored: np.ndarray, patched: np.ndarray) -> float:
-        return jaccard(*tops(scored, patched))
-
-    def beyond_null(scored: np.ndarray, patched: np.ndarray) -> float:
-        return overlap(scored, patched) - layer_null(*tops(scored, patched), data.scores.layers)
-
-    finding.add("overlap", bootstrap(overlap, len(vulnerability), len(data.recovered)), paper=PAPER_OVERLAP)
-    finding.add("overlap_beyond_null", bootstrap(beyond_null, len(vulnerability), len(data.recovered)))
-    return finding
-
-
-def show_overlap(data: OverlapData, finding: Finding) -> None:
-    patching = [str(data.scores.heads[column]) for column in top_columns(data.recovered, data.top)]
-    vulnerability = [str(head) for head in data.scores.top("vulnerability", data.top)]
-    table = pd.DataFrame({"patching": patching, "vulnerability": vulnerability})
-    finding.table("top", table, f"The top {data.top} heads by each method")
-
-
 BENCHMARK = Benchmark(
     "patching",
     EXPLANATION,
@@ -251,15 +200,4 @@ BENCHMARK = Benchmark(
     presets=("quick", "paper"),
     needs_competence=False,
     material="facts",
-)
-BENCHMARK_OF_OVERLAP = Benchmark(
-    "patching",
-    EXPLANATION,
-    collect_overlap,
-    estimate_overlap,
-    show_overlap,
-    [OVERLAP_CLAIM],
-    "mechanism",
-    order=91,
-    presets=("quick", "paper"),
 )

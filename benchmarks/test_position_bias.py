@@ -7,7 +7,7 @@ import pandas as pd
 
 from iclbench.errors import NotApplicable
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import SMALLEST_EFFECT, above, significant
+from iclbench.findings.criterion import SMALLEST_EFFECT, positive, significant
 from iclbench.findings.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.position import drop_matrix, excess_variance, permutation_p
@@ -20,7 +20,10 @@ CLAIMS = [
     Claim(
         "position_matters",
         "The cost depends on where the wrong example stands.",
-        [above("position_bias", SMALLEST_EFFECT**2), significant("permutation_p")],
+        [
+            positive("position_bias", SMALLEST_EFFECT**2).named("the position bias"),
+            significant("permutation_p").named("the permutation test's p"),
+        ],
         paper="variance above 0",
     )
 ]
@@ -34,20 +37,34 @@ def collect(study: Study) -> pd.DataFrame:
 
 def estimate(sweep: pd.DataFrame) -> Finding:
     finding = Finding()
-    drops, queries = drop_matrix(against_clean(sweep))
-    finding.add("position_bias", excess_variance(drops, queries))
+    drops, clusters = drop_matrix(against_clean(sweep))
+    finding.add("position_bias", excess_variance(drops, clusters))
     finding.add("permutation_p", permutation_p(drops))
     return finding
 
 
 def show(sweep: pd.DataFrame, finding: Finding) -> None:
-    drops, queries = drop_matrix(against_clean(sweep))
+    drops, clusters = drop_matrix(against_clean(sweep))
     bars = []
     for position in range(drops.shape[1]):
-        bars.append({"position": position, **plotted(difference(drops[:, position], queries), "drop")})
+        bars.append({"position": position, **plotted(difference(drops[:, position], clusters), "drop")})
+    means = drops.mean(0)
+    finding.answer = (
+        f"The wrong example costs from {means.min() * 100:.0f} points at position {means.argmin()} "
+        f"to {means.max() * 100:.0f} at position {means.argmax()}."
+    )
     finding.figure("bars", "drops", pd.DataFrame(bars), "The drop at each position", x="position", y="drop")
 
 
 BENCHMARK = Benchmark(
-    "position_bias", EXPLANATION, collect, estimate, show, CLAIMS, order=40, presets=("quick", "gate", "paper")
+    "position_bias",
+    EXPLANATION,
+    collect,
+    estimate,
+    show,
+    CLAIMS,
+    title="Position bias",
+    paper="Paper A, section 5.4",
+    order=40,
+    presets=("quick", "full", "gate", "paper"),
 )

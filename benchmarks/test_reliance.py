@@ -10,25 +10,26 @@ from dataclasses import dataclass
 import pandas as pd
 
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import SMALLEST_EFFECT, Known, above, below
+from iclbench.findings.criterion import Known, positive
 from iclbench.findings.finding import Finding, plotted
+from iclbench.findings.words import percent
 from iclbench.stats.intervals import difference
 from iclbench.trials.accuracy import accuracy
 from iclbench.trials.study import Study
 
 EXPLANATION = """A wrong example can only matter to a model that learns from its examples. This compares accuracy with
-none of them to accuracy with several, and to the best constant guess."""
+none of them to accuracy with several, and to chance, which is the best constant guess."""
 CLAIMS = [
     Claim(
         "needs_examples",
-        "Without examples, accuracy is at most chance.",
-        [below("accuracy", 0.1, shots=0).counted_from(Known("chance"))],
-        paper="0 to 0.35",
+        "Examples raise accuracy.",
+        [positive("gain_from_examples").named("the gain from examples")],
+        paper="from at most 0.35 to at least 0.73 on operators",
     ),
     Claim(
         "learns_from_examples",
         "With examples, accuracy is above chance.",
-        [above("accuracy", shots=Known("shots")).counted_from(Known("chance"))],
+        [positive("accuracy", shots=Known("shots")).counted_from(Known("chance")).named("accuracy with examples")],
         paper="0.73 to 0.95 on operators",
     ),
 ]
@@ -46,7 +47,8 @@ def collect(study: Study) -> Data:
     study.sweep()  # the corrupted trials share their prefixes with the clean ones, so they are cheapest together
     clean = {}
     for shots in sorted([0, *study.sample.shots]):
-        if len(trials := study.clean(shots)):
+        is_judged = shots in (0, study.sample.shots[0])
+        if len(trials := (study if is_judged else study.at_first_look()).clean(shots)):
             clean[shots] = trials
     return Data(study.task.name, clean, study.sample.shots[0], study.chance())
 
@@ -58,13 +60,18 @@ def estimate(data: Data) -> Finding:
         finding.add("accuracy", accuracy(trials), shots=shots, headline=None if shots else "no examples")
     finding.add("chance", data.chance)
     gained = data.clean[data.main_shots].correct.astype(int) - data.clean[0].correct.astype(int)
-    finding.add("gain_from_examples", difference(gained, data.clean[0].query_id))
+    finding.add("gain_from_examples", difference(gained, data.clean[0].cluster))
     return finding
 
 
 def show(data: Data, finding: Finding) -> None:
     gain = finding.estimate("gain_from_examples")
-    if (gain.low or 0) <= 0 or (gain.value or 0) < SMALLEST_EFFECT:
+    without, with_examples = (finding.estimate("accuracy", shots=shots) for shots in (0, data.main_shots))
+    finding.answer = (
+        f"On {data.task}, accuracy is {percent(without)} with no examples and {percent(with_examples)} with "
+        f"{data.main_shots}. Guessing gives {data.chance:.0%}."
+    )
+    if not positive("gain_from_examples").is_met(gain):
         finding.cautions.append(
             f"On {data.task} the examples add nothing that these queries can show ({gain}). "
             "A model that answers from memory only looks robust."
@@ -81,7 +88,9 @@ BENCHMARK = Benchmark(
     estimate,
     show,
     CLAIMS,
+    title="Learning from examples",
+    paper="Paper A, table 2",
     order=10,
-    presets=("quick", "gate", "paper"),
+    presets=("quick", "full", "gate", "paper"),
     needs_competence=False,
 )

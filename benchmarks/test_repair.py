@@ -100,7 +100,6 @@ def _collect_transfers(study: Study, gains: Arm, control: Arm) -> list[Transfer]
 
 def estimate(data: Data) -> Finding:
     finding, untreated = Finding(), data.tried[NOTHING].answered
-    finding.available = data.held_out_queries, "held-out queries"
     for name, tried in data.tried.items():
         treated, control = tried.answered, data.tried[tried.control].answered
         if tried.control != name:

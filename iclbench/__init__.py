@@ -13,7 +13,7 @@ _NAMES_BY_MODULE = {
     "data.loading": ["load_study", "load_task"],
     "runs.run": ["Run", "load_run"],
     "findings.benchmark": ["Benchmark", "Claim"],
-    "findings.criterion": ["above", "below", "within"],
+    "findings.criterion": ["above", "below", "negative", "positive", "within"],
     "findings.finding": ["Finding"],
     "findings.suite": ["run"],
     "stats.intervals": ["Estimate", "difference", "mean", "proportion"],

@@ -6,6 +6,8 @@ from .findings.benchmark import Benchmark as Benchmark
 from .findings.benchmark import Claim as Claim
 from .findings.criterion import above as above
 from .findings.criterion import below as below
+from .findings.criterion import negative as negative
+from .findings.criterion import positive as positive
 from .findings.criterion import within as within
 from .findings.finding import Finding as Finding
 from .findings.suite import run as run

@@ -1,4 +1,4 @@
-"""The two ways in which work stops without being a bug."""
+"""The ways in which work stops without being a bug."""
 
 import re
 from importlib import import_module
@@ -14,6 +14,10 @@ class IclError(Exception):
 
 class NotApplicable(IclError):
     """This model, backend or task can't show what was asked for."""
+
+
+class NotRun(NotApplicable):
+    """These settings leave it out. The message names the option that would run it."""
 
 
 def require(module: str, extra: str) -> Any:

@@ -1,18 +1,16 @@
 """Masking heads: chosen on some queries, measured on others, and set against random masks."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
-import numpy as np
-
 from iclbench.models.requests import Head, HeadMask
-from iclbench.trials.episode import Trial, corruptions, sweep
+from iclbench.trials.episode import Episode, Trial, corruptions, sweep
 from iclbench.trials.study import Study
 
-from .heads import KINDS, HeadScores, Kind, head_scores, susceptibility_under
+from .heads import KINDS, HeadScores, Kind, head_scores
 from .treated import TreatedTrials, answer_together
 
 Masking = HeadMask | Sequence[HeadMask] | None  # one mask, a mask for each position of the wrong example, or none
@@ -34,22 +32,30 @@ class Masks:
         heads = self.scores.top(kind, count or settings.verdict_heads, position)
         return self.scores.mask(heads, settings.mask_fill)
 
+    def per_position(self, kind: Kind, count: int) -> list[HeadMask]:
+        """As in paper A, each for the wrong example at one position."""
+        return [self.top(kind, count, position) for position in range(self.scores.allocation.shape[1])]
+
     def random(self, kind: Kind, count: int | None = None, draws: int | None = None) -> list[HeadMask]:
         """Controls for the top mask: as many heads from the same layers."""
-        settings, heads = self.study.settings, self.top(kind, count).heads
-        avoid = {head for either_kind in KINDS for head in self.top(either_kind, count).heads}
-        random = Random(repr((settings.seed, kind, len(heads))))
+        return self._like(self.top(kind, count), draws or self.study.settings.random_masks)
+
+    def controls(self, masking: HeadMask | Sequence[HeadMask]) -> list[Masking]:
+        """The same for any mask, or for a mask at each position."""
+        draws = self.study.settings.random_masks
+        if isinstance(masking, HeadMask):
+            return [*self._like(masking, draws)]
+        return [*zip(*(self._like(mask, draws) for mask in masking), strict=True)]
+
+    def _like(self, mask: HeadMask, draws: int) -> list[HeadMask]:
+        settings, heads = self.study.settings, mask.heads
+        avoid = {head for kind in KINDS for head in self.scores.top(kind, len(heads))}
+        random = Random(repr((settings.seed, heads)))
         masks = []
-        for _ in range(draws or settings.random_masks):
+        for _ in range(draws):
             drawn = matched_by_layer(heads, self.scores.heads, avoid, random)
             masks.append(self.scores.mask(drawn, settings.mask_fill))
         return masks
-
-    def susceptibility(self) -> np.ndarray:
-        """[mask, query, head] on held-out queries: with no mask, the vulnerability mask, then its random controls."""
-        _, held_out = self.study.sample.split()
-        masks = [None, self.top("vulnerability"), *self.random("vulnerability")]
-        return susceptibility_under(self.study, held_out, masks)
 
 
 def matched_by_layer(
@@ -64,21 +70,47 @@ def matched_by_layer(
     return chosen
 
 
-def ablate(study: Study, ways: Sequence[Masking], clean: bool = True) -> list[TreatedTrials]:
+def ablate(
+    study: Study, ways: Sequence[Masking], clean: bool = True, episodes: Sequence[Episode] | None = None
+) -> list[TreatedTrials]:
     """The held-out queries under each way of masking. Without `clean`, only their corrupted trials."""
-    _, held_out = study.sample.split()
-    groups = []
-    for way in ways:
-        if way is None or isinstance(way, HeadMask):
-            groups.append([trial.masked(way) for trial in (sweep(held_out) if clean else corruptions(held_out))])
-            continue
-        trials = [trial.masked(way[trial.condition.wrong[0]]) for trial in corruptions(held_out)]
-        if clean:  # a clean trial has no position, so it comes under every mask
-            trials += [Trial(episode).masked(mask) for episode in held_out for mask in way]
-        groups.append(trials)
-    return answer_together(study, groups)
+    episodes = study.sample.held_out() if episodes is None else episodes
+    return answer_together(study, [masked_trials(episodes, way, clean) for way in ways])
 
 
-def rank_p(value: float, controls: Sequence[float]) -> float:
-    """The share of masks, the chosen one included, that do at least as well as it does."""
-    return (1 + sum(control >= value - 1e-12 for control in controls)) / (1 + len(controls))
+def masked_trials(episodes: Sequence[Episode], way: Masking, clean: bool = True) -> list[Trial]:
+    if way is None or isinstance(way, HeadMask):
+        return [trial.masked(way) for trial in (sweep(episodes) if clean else corruptions(episodes))]
+    trials = [trial.masked(way[trial.condition.wrong[0]]) for trial in corruptions(episodes)]
+    if clean:  # a clean trial has no position, so the masks take turns
+        trials += [Trial(episode).masked(way[number % len(way)]) for number, episode in enumerate(episodes)]
+    return trials
+
+
+@dataclass(frozen=True)
+class Race:
+    """A chosen mask against random ones, drawn until one does as well."""
+
+    beaten: int
+    rival: Masking  # the one that did, if any
+
+    @property
+    def p(self) -> float:
+        """Besag and Clifford's sequential p-value: one over the masks tried, the chosen one standing in for a rival."""
+        return 1 / (self.beaten + 1)
+
+    def __str__(self) -> str:
+        if self.rival is None:
+            return f"It beats all {self.beaten} random masks from the same layers."
+        return f"Random mask number {self.beaten + 1}, from the same layers, does as well."
+
+
+def race(masks: Masks, chosen: HeadMask | Sequence[HeadMask], merit: Callable[[Masking, list[Episode]], float]) -> Race:
+    """On fresh episodes, because the luck that made the chosen mask worth testing must not count for it again."""
+    study = masks.study
+    episodes = study.sample.held_out(study.settings.control_queries, fresh=True)
+    controls, to_beat = masks.controls(chosen), merit(chosen, episodes)
+    for beaten, control in enumerate(controls):
+        if merit(control, episodes) >= to_beat - 1e-12 and not study.dry_run:
+            return Race(beaten, control)
+    return Race(len(controls), None)

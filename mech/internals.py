@@ -2,28 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
+from zlib import crc32
 
 import numpy as np
 
 from iclbench.errors import NotApplicable
 from iclbench.models.requests import HeadMask, Inspect, Prompt, Readout
-from iclbench.trials.episode import Episode, Trial, corruptions, sweep
+from iclbench.trials.episode import Episode, Trial, corruptions
+from iclbench.trials.sample import cluster_of
 from iclbench.trials.study import Study
 
 WRONG_RULES = 3  # sensitivity averages over at most this many
+UNRELATED = (" banana", " window", " violin", " cloud", " pepper", " uncle", " harbor", " ticket", " forest", " pencil")
 
 
 def internals(study: Study, episodes: Sequence[Episode]) -> list[dict[str, np.ndarray]]:
-    """For each episode, every part of `Inspect` that the model has, except the residual stream."""
-    if not episodes or not all(episode.tells_rules_apart for episode in episodes):
-        raise NotApplicable("Internals are read only on episodes whose right and corrupting answers differ.")
-    if not study.model.backend.shape().attention_layers:
-        return study.model.run(at_readout(study, episode, ("lens",)) for episode in episodes)
+    """For each episode, the lens and all that `Inspect` has on heads. `unrelated` is attribution to such a word."""
     requests = []
     for episode in episodes:
-        requests += [at_readout(study, episode, ("lens", "attribution")), _attention_to_examples(study, episode)]
+        of_answer = at_readout(study, episode, readout_parts(study))
+        assert of_answer.readout
+        word = UNRELATED[crc32(f"{episode.query_id}#{episode.rollout}".encode()) % len(UNRELATED)]
+        of_word = replace(of_answer, parts=("attribution",), readout=replace(of_answer.readout, instead=word))
+        requests += [of_answer, of_word, _attention_to_examples(study, episode, _corrupted_under_each_rule(episode))]
+    results = study.model.run(requests)
+    merged = []
+    for readout, unrelated, attention in zip(results[::3], results[1::3], results[2::3], strict=True):
+        merged.append(readout | attention | {"unrelated": unrelated["attribution"]})
+    return merged
+
+
+def placebo_internals(study: Study, episodes: Sequence[Episode]) -> list[dict[str, np.ndarray]]:
+    """The same about heads, with each example in turn swapped for another right one, and none made wrong."""
+    requests = []
+    for episode in episodes:
+        swapped = []
+        for index, spare in zip(episode.positions, cycle(study.sample.spare_examples(episode)), strict=False):
+            demos = (*episode.demos[:index], spare, *episode.demos[index + 1 :])
+            swapped.append(Trial(replace(episode, demos=demos)))
+        requests.append(at_readout(study, episode, ("attribution",), variants=swapped))
+        requests.append(_attention_to_examples(study, episode, swapped))
     results = study.model.run(requests)
     return [readout | attention for readout, attention in zip(results[::2], results[1::2], strict=True)]
+
+
+def readout_parts(study: Study) -> tuple[str, ...]:
+    """The lens and the heads are read in one pass."""
+    return ("lens", "attribution") if study.model.backend.shape().attention_layers else ("lens",)
 
 
 def readout_kind(study: Study, episode: Episode) -> str:
@@ -31,9 +57,26 @@ def readout_kind(study: Study, episode: Episode) -> str:
     return study.settings.readout if episode.by_rule else "answer"
 
 
-def at_readout(study: Study, episode: Episode, parts: tuple[str, ...], mask: HeadMask | None = None) -> Inspect:
-    """The episode clean and corrupted at each position, at the token that the readout reads."""
-    prompts = [study.prompt(trial) for trial in sweep([episode])]
+def readout_prompt(study: Study, trial: Trial) -> Prompt:
+    """The trial's prompt, or under `rule-name` its examples and the question about their rule."""
+    prompt, episode = study.prompt(trial), trial.episode
+    if readout_kind(study, episode) == "answer":
+        return prompt
+    question = study.wording.rule_question.format(rules=", ".join(episode.by_rule), input=episode.query)
+    return _with_question(prompt, question)
+
+
+def at_readout(
+    study: Study,
+    episode: Episode,
+    parts: tuple[str, ...],
+    mask: HeadMask | None = None,
+    variants: Sequence[Trial] = (),
+) -> Inspect:
+    """The clean episode and its variants, by default corrupted at each position, at the readout's token."""
+    if not episode.tells_rules_apart:
+        raise NotApplicable("Internals are read only on episodes whose right and corrupting answers differ.")
+    prompts = [readout_prompt(study, trial) for trial in (Trial(episode), *(variants or corruptions([episode])))]
     continuations: tuple[str, ...] = ()
     if readout_kind(study, episode) == "answer":
         readout = Readout("answer", (study.template.continued(episode.answer), study.template.continued(episode.rival)))
@@ -41,10 +84,9 @@ def at_readout(study: Study, episode: Episode, parts: tuple[str, ...], mask: Hea
         if mask and study.mode == "choice" and not study.template.has_turns:
             continuations = tuple(study.template.continued(candidate) for candidate in episode.candidates)
     else:
-        rules = dict.fromkeys([str(episode.rule), str(episode.wrong_rule), *episode.by_rule])
-        readout = Readout("rule-name", tuple(rules))
-        question = study.wording.rule_question.format(rules=", ".join(episode.by_rule), input=episode.query)
-        prompts = [_with_question(prompt, question) for prompt in prompts]
+        readout = Readout(
+            "rule-name", tuple(dict.fromkeys([str(episode.rule), str(episode.wrong_rule), *episode.by_rule]))
+        )
     return Inspect(prompts[0], tuple(prompts[1:]), parts, readout, mask=mask, continuations=continuations)
 
 
@@ -56,20 +98,32 @@ def _with_question(prompt: Prompt, question: str) -> Prompt:
     return Prompt((*earlier, replace(last, content=before + asked + newline)), prefill)
 
 
-def _attention_to_examples(study: Study, episode: Episode) -> Inspect:
-    """The clean prompt, then each position corrupted under each wrong rule in turn."""
+def _corrupted_under_each_rule(episode: Episode) -> list[Trial]:
     other_rules = [rule for rule in episode.by_rule if rule not in (episode.rule, episode.wrong_rule)]
     versions = [episode]
     for rule in other_rules[: WRONG_RULES - 1]:
         demos = tuple(replace(demo, wrong=demo.by_rule[rule]) for demo in episode.demos)
         versions.append(replace(episode, demos=demos))
-    variants = tuple(study.prompt(trial) for trial in corruptions(versions))
+    return corruptions(versions)
+
+
+def _attention_to_examples(study: Study, episode: Episode, variants: Sequence[Trial]) -> Inspect:
     examples = study.template.leading_to_answer(Trial(episode), chat=False).examples
     spans = tuple(examples[index] for index in episode.positions)
-    return Inspect(study.prompt(Trial(episode)), variants, ("allocation", "sensitivity", "means"), spans=spans)
+    prompts = tuple(study.prompt(trial) for trial in variants)
+    return Inspect(study.prompt(Trial(episode)), prompts, ("allocation", "sensitivity", "means"), spans=spans)
 
 
 def by_query(values: np.ndarray, episodes: Sequence[Episode]) -> np.ndarray:
-    """Average the first axis over each query's rollouts, which leaves independent rows."""
-    ids = np.array([episode.query_id for episode in episodes])
-    return np.stack([values[ids == query].mean(0) for query in dict.fromkeys(ids)])
+    """Average the first axis over each query's rollouts."""
+    return _averaged(values, [episode.query_id for episode in episodes])
+
+
+def by_cluster(values: np.ndarray, episodes: Sequence[Episode]) -> np.ndarray:
+    """Average the first axis over each cluster's episodes, which leaves independent rows."""
+    return _averaged(values, [cluster_of(episode) for episode in episodes])
+
+
+def _averaged(values: np.ndarray, groups: list[str]) -> np.ndarray:
+    names = np.array(groups)
+    return np.stack([values[names == group].mean(0) for group in dict.fromkeys(groups)])

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from iclbench.trials.episode import Episode
+from iclbench.trials.sample import cluster_of
 from iclbench.trials.study import Study
 
-from .internals import by_query, internals
+from .internals import at_readout, by_query, readout_parts
 
 
 def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.DataFrame:
@@ -17,16 +18,26 @@ def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.Da
     Corrupted prompts are averaged over the positions of the wrong example.
     """
     if episodes is None:
-        episodes, _ = study.sample.split()
+        episodes = study.sample.for_internals()
     per_episode = []
-    for result in internals(study, episodes):
+    for result in study.model.run(at_readout(study, episode, readout_parts(study)) for episode in episodes):
         clean, corrupted = result["lens"][0], result["lens"][1:]
         per_episode.append([clean, corrupted.mean(0)])
     values = by_query(np.array(per_episode), episodes)  # [query, prompt, layer, rule]
-    queries = list(dict.fromkeys(episode.query_id for episode in episodes))
-    levels = [queries, ["clean", "corrupted"], range(values.shape[2]), ["right", "corrupting"]]
+    clusters = {episode.query_id: cluster_of(episode) for episode in episodes}
+    levels = [list(clusters), ["clean", "corrupted"], range(values.shape[2]), ["right", "corrupting"]]
     index = pd.MultiIndex.from_product(levels, names=["query", "prompt", "layer", "rule"])
-    return pd.DataFrame({"probability": values.ravel().astype(float)}, index).reset_index()
+    lens = pd.DataFrame({"probability": values.ravel().astype(float)}, index).reset_index()
+    return lens.assign(cluster=lens["query"].map(clusters))
+
+
+def mean_rise_depth(curve: np.ndarray, base: float = 0.0, top_layers: int = 1) -> float:
+    """The relative depth at which a curve over layers makes its rise from `base`, on average over that rise.
+
+    For a single step it is the step's depth. The rise ends at the mean of the last `top_layers`.
+    """
+    risen = (curve - base) / (curve[-top_layers:].mean() - base)
+    return float(1 + 1 / len(curve) - risen.mean())
 
 
 def rise_depth(curve: np.ndarray, share: float, base: float = 0.0) -> float:

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice, permutations
-from math import ceil
+from itertools import permutations
 from random import Random
 from typing import Any
 
@@ -13,11 +12,13 @@ import pandas as pd
 
 from iclbench.errors import NotApplicable
 from iclbench.models.requests import Inspect, Prompt
+from iclbench.stats.looks import FEWEST_CLUSTERS
 from iclbench.trials.episode import Episode, Trial
 from iclbench.trials.study import Study
 
+from .internals import readout_prompt
+
 MOST_RULES = 3
-CONTRASTS = MOST_RULES * (MOST_RULES - 1)  # pairs of a right and a corrupting rule
 TEST_SHARE = 4  # one query in this many is held out
 MOST_QUERIES = 2000
 
@@ -27,7 +28,8 @@ class Probes:
     """Both tables hold only queries that no probe was trained on."""
 
     tests: pd.DataFrame  # probe (residual, shuffled labels, token counts), rule, layer, query, belief, correct
-    confidence: pd.DataFrame  # query, prompt (clean, corrupted), layer, rule (right, corrupting), probability
+    confidence: pd.DataFrame  # query, prompt (clean, corrupted), layer, rule (right, corrupting), probability,
+    # and by_tokens: the same from the probe on token counts
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,16 @@ def train_probes(study: Study) -> Probes:
 def collect_probe_data(study: Study) -> ProbeData:
     encoder = study.model.backend.encoder
     rules, training_queries, testing_queries = _split_queries(study)
-    random, size = Random(study.settings.seed), study.settings.probe_prompts
+    size = study.settings.probe_prompts
+    # The probes are trained once. What grows from look to look is the number of prompts that they are tested on.
+    grown = len(study.sample.for_internals()) // study.sample.rollouts
+    tests, contrasts = max(size // TEST_SHARE, grown // 2), max(size // 6, grown, FEWEST_CLUSTERS)
     training, testing, prompts = {}, {}, []
     for rule in rules:
-        training[rule] = _labelled_prompts(study, training_queries, size - size // TEST_SHARE, rule, rules, random)
-        testing[rule] = _labelled_prompts(study, testing_queries, size // TEST_SHARE, rule, rules, random)
+        training[rule] = _labelled_prompts(study, training_queries, size - size // TEST_SHARE, rule, rules)
+        testing[rule] = _labelled_prompts(study, testing_queries, tests, rule, rules)
         prompts += [*training[rule].text, *testing[rule].text]
-    twins = _twins(study, testing_queries, max(8, size // CONTRASTS), rules, random)
+    twins = _twins(study, testing_queries, contrasts, rules)
     prompts += list(twins.text)
     results = study.model.run(Inspect(prompt, (), ("residual",)) for prompt in prompts)
     residual = {prompt: result["residual"][0] for prompt, result in zip(prompts, results, strict=True)}
@@ -73,8 +78,9 @@ def fit_probes(data: ProbeData) -> Probes:
     tests, confidence = [], []
     for rule, training in data.training.items():
         testing, twins = data.testing[rule], data.twins[data.twins.probed == rule]
-        counts = _token_counts([data.tokens[prompt] for prompt in (*training.text, *testing.text)])
-        by_tokens = _fit(counts[: len(training)], training.present)(counts[len(training) :])
+        counts = _token_counts([data.tokens[prompt] for prompt in (*training.text, *testing.text, *twins.text)])
+        from_tokens = _fit(counts[: len(training)], training.present)(counts[len(training) :])
+        by_tokens, twins_by_tokens = np.split(from_tokens, [len(testing)])
         shuffled = np.random.default_rng(data.seed).permutation(training.present)
         seen, unseen, of_twins = residuals(training), residuals(testing), residuals(twins)
         for layer in range(shape[0]):
@@ -90,7 +96,9 @@ def fit_probes(data: ProbeData) -> Probes:
                 where = {"probe": name, "rule": rule, "layer": layer, "query": testing["query"]}
                 tests.append(pd.DataFrame({**where, "belief": belief, "correct": correct}))
             confidence.append(
-                twins[["query", "prompt", "rule"]].assign(layer=layer, probability=probe(of_twins[:, layer]))
+                twins[["query", "prompt", "rule"]].assign(
+                    layer=layer, probability=probe(of_twins[:, layer]), by_tokens=twins_by_tokens
+                )
             )
     return Probes(pd.concat(tests, ignore_index=True), pd.concat(confidence, ignore_index=True))
 
@@ -114,39 +122,41 @@ def _split_queries(study: Study) -> tuple[list[str], list[int], list[int]]:
     return rules, [index for place, index in enumerate(queries) if place % TEST_SHARE], queries[::TEST_SHARE]
 
 
-def _episodes(study: Study, queries: list[int], count: int, random: Random) -> list[Episode]:
-    """The queries take turns, each time with new examples."""
-    start = random.randrange(len(queries))
-    turns = islice(cycle(queries), start, start + count)
-    return study.sample.drawn([(index, random.randrange(1 << 30)) for index in turns])
+def _draw(study: Study, queries: list[int], number: int, purpose: str) -> tuple[Episode, Random]:
+    """The queries take turns, each time with new examples. Asking for more prompts changes none of the earlier ones."""
+    random = Random(repr((study.settings.seed, purpose, number)))
+    [episode] = study.sample.drawn([(queries[number % len(queries)], random.randrange(1 << 30))])
+    return episode, random
 
 
 def _prompt_under(study: Study, episode: Episode, rules: Sequence[str]) -> Prompt:
     """Each example is answered under its own rule."""
     demos = tuple(replace(demo, answer=demo.by_rule[rule]) for demo, rule in zip(episode.demos, rules, strict=True))
-    return study.prompt(Trial(replace(episode, demos=demos)))
+    return readout_prompt(study, Trial(replace(episode, demos=demos)))
 
 
-def _labelled_prompts(
-    study: Study, queries: list[int], count: int, rule: str, rules: list[str], random: Random
-) -> pd.DataFrame:
+def _labelled_prompts(study: Study, queries: list[int], count: int, rule: str, rules: list[str]) -> pd.DataFrame:
     """Half without the rule; the rest with it in 1, 2, … all of the examples, equally often."""
     shots, others = study.sample.shots[0], [other for other in rules if other != rule]
-    uses = [number // 2 % shots + 1 if number % 2 else 0 for number in range(count)]
-    episodes = _episodes(study, queries, count, random)
+    uses: list[int] = []
+    order = Random(repr((study.settings.seed, rule, len(queries))))
+    while len(uses) < count:  # shuffled, so that no query always comes with the rule
+        for used in order.sample(range(1, shots + 1), shots):
+            uses += order.sample([0, used], 2)
     rows = []
-    for episode, used in zip(episodes, random.sample(uses, count), strict=True):
+    for number, used in enumerate(uses[:count]):
+        episode, random = _draw(study, queries, number * len(rules) + rules.index(rule), "probe")
         shown = random.sample([rule] * used + random.choices(others, k=shots - used), shots)
         rows.append((episode.query, _prompt_under(study, episode, shown), used > 0))
     return pd.DataFrame(rows, columns=["query", "text", "present"])
 
 
-def _twins(study: Study, queries: list[int], count: int, rules: list[str], random: Random) -> pd.DataFrame:
+def _twins(study: Study, queries: list[int], count: int, rules: list[str]) -> pd.DataFrame:
     """Clean prompts and their twins with one wrong example, for the right and the corrupting rule's probe."""
-    episodes = _episodes(study, queries, ceil(count / CONTRASTS) * CONTRASTS, random)
-    rows = []
-    for episode, (right, wrong) in zip(episodes, cycle(permutations(rules, 2)), strict=False):
-        shots = len(episode.demos)
+    contrasts, rows = list(permutations(rules, 2)), []
+    for number in range(count):
+        episode, random = _draw(study, queries, number, "twins")
+        (right, wrong), shots = contrasts[number % len(contrasts)], len(episode.demos)
         versions = {"clean": [right] * shots, "corrupted": random.sample([wrong] + [right] * (shots - 1), shots)}
         for name, shown in versions.items():
             prompt = _prompt_under(study, episode, shown)

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from iclbench.stats.intervals import Estimate, bootstrap, difference, relative
+from iclbench.stats.intervals import Estimate, difference, relative
+from iclbench.stats.position import fall_in_variance
 from iclbench.trials.accuracy import accuracy
 from iclbench.trials.episode import Trial
 from iclbench.trials.study import Study
@@ -37,23 +38,23 @@ class TreatedTrials:
 
     def gain(self, over: np.ndarray) -> Estimate:
         """In corrupted accuracy, over another treatment's `hits`."""
-        return difference(self.hits - over, self.corrupted.query_id)
+        return difference(self.hits - over, self.corrupted.cluster)
 
     def relative_gain(self, over: np.ndarray) -> Estimate:
-        return relative(self.hits - over, over, self.corrupted.query_id)
+        return relative(self.hits - over, over, self.corrupted.cluster)
 
     @cached_property
     def by_position(self) -> np.ndarray:
-        """[query, position] accuracy. Its variance over positions is paper A's position bias."""
-        return self.corrupted.pivot_table(index="query_id", columns="position", values="correct").to_numpy(float)
-
-    def relative_fall_in_bias(self, before: "TreatedTrials", queries: np.ndarray | slice = slice(None)) -> float:
-        bias_before = before.by_position[queries].mean(0).var()
-        bias_now = self.by_position[queries].mean(0).var()
-        return 1 - bias_now / bias_before if bias_before > 1e-12 else 0.0  # with no bias to begin with, none can fall
+        """[cluster, position] accuracy. Its variance over positions is paper A's position bias."""
+        return self.corrupted.pivot_table(index="cluster", columns="position", values="correct").to_numpy(float)
 
     def bias_fall(self, before: "TreatedTrials") -> Estimate:
-        return bootstrap(lambda queries: self.relative_fall_in_bias(before, queries), len(self.by_position))
+        return fall_in_variance(before.by_position, self.by_position)
+
+    def relative_fall_in_bias(self, before: "TreatedTrials") -> float:
+        """As paper A reports it."""
+        bias_before, bias_now = before.by_position.mean(0).var(), self.by_position.mean(0).var()
+        return 1 - bias_now / bias_before if bias_before > 1e-12 else 0.0  # with no bias to begin with, none can fall
 
 
 def answer_together(study: Study, groups: Sequence[Sequence[Trial]]) -> list[TreatedTrials]:

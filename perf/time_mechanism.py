@@ -62,7 +62,7 @@ def lines() -> Iterator[Line]:
     study = operator(loaded(f"{SMALL},dtype=float32"), seed=1, head_queries=12, held_out_queries=6)
     scores, seconds = timed(lambda: head_scores(study))
     module = AutoModelForCausalLM.from_pretrained(SMALL, dtype="float32", attn_implementation="eager")
-    theirs, taken = timed(partial(stock, module, study, study.sample.split()[0]))
+    theirs, taken = timed(partial(stock, module, study, study.sample.for_internals()))
     error = np.abs(np.stack([scores.vulnerability, scores.susceptibility]) - theirs).max()
     yield faster(
         f"Score every head on {len(scores.queries)} queries",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Generic, Literal, TypeVar
 
+from ..trials.look import Cap
 from ..trials.settings import Settings
 from ..trials.study import Study
 from ..trials.task import Task
@@ -27,6 +28,7 @@ class Claim:
 class Benchmark(Generic[Data]):
     """Only `collect` touches a model. It raises `NotApplicable` if the model or the task can't show the finding.
 
+    `collect` and `estimate` run once for each look, on a sample that doubles until the claims are decided.
     A test file holds it in a variable whose name starts with BENCHMARK.
     """
 
@@ -38,6 +40,9 @@ class Benchmark(Generic[Data]):
     claims: Sequence[Claim] = ()
 
     kind: Literal["behaviour", "mechanism"] = "behaviour"  # a mechanism needs the model's internals
+    title: str = ""  # for the report; by default its name
+    paper: str = ""  # which paper it comes from, and where in it
+    cap: Callable[[Study], Cap] | None = None  # how far its sample may grow; by default as far as the task's queries
     order: int = 1000  # its place in a run and in the report
     presets: Sequence[str] | None = None  # those that run it without being asked; by default it always runs
     needs_competence: bool = True  # no claim is judged unless clean accuracy beats chance

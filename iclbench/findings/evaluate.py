@@ -1,20 +1,62 @@
-"""From a benchmark and a study to verdicts: collect, estimate, decide."""
+"""From a benchmark and a study to verdicts: collect, estimate and decide, on a sample that doubles as needed."""
 
-from dataclasses import asdict, fields, is_dataclass, replace
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from ..errors import IclError, NotApplicable
-from ..runs.results import ClaimResult, Evidence, Measurement, Section, Subject, Verdict
+from ..errors import NotApplicable
+from ..runs.results import ClaimResult, Evidence, Measurement, Section, Subject
+from ..stats.intervals import LEVEL, confidence
+from ..stats.looks import FEWEST_CLUSTERS, Step
+from ..trials.look import Cap, Look
 from ..trials.missing import SCENARIOS, Scenario
 from ..trials.record import MISSING
 from ..trials.study import Study
 from .benchmark import Benchmark, Claim
-from .criterion import decide
 from .finding import Finding
 from .measure import Measured
+from .verdict import Judgement, judge
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A benchmark at one look."""
+
+    benchmark: Benchmark[Any]
+    finding: Finding
+    data: Any = None
+    level: float = LEVEL
+    missing: int = 0  # replies without a readable answer
+    replies: int = 0
+
+    def judge(self, claim: Claim) -> Judgement:
+        judgement = self._judge(claim, self.finding)
+        if not self.missing:
+            return judgement
+        counted = f"{self.missing} of {self.replies} replies have no readable answer and count as wrong"
+        if judgement.verdict in ("not applicable", "not run"):
+            return replace(judgement, reason=f"{judgement.reason} {counted}.")
+        if all(self._judge(claim, finding).verdict == judgement.verdict for finding in self._under_each_scenario):
+            return judgement
+        reason = f"{counted}, enough to change the verdict. Raise --icl-max-tokens."
+        return Judgement("inconclusive", reason, judgement.parts, is_final=False)
+
+    def _judge(self, claim: Claim, finding: Finding) -> Judgement:
+        # Intervals on accuracies hold at any size. Those on a model's internals were checked from this size on.
+        return judge(claim, finding, FEWEST_CLUSTERS if self.benchmark.kind == "mechanism" else 0)
+
+    @cached_property
+    def _under_each_scenario(self) -> list[Finding]:
+        findings = []
+        for scenario in SCENARIOS:
+            try:
+                with confidence(self.level):
+                    findings.append(self.benchmark.estimate(_filled(self.data, scenario)))
+            except NotApplicable as reason:
+                findings.append(Finding.stopped_by(reason))
+        return findings
 
 
 class Evaluation:
@@ -25,26 +67,58 @@ class Evaluation:
         self.subject = Subject(
             finding=benchmark.name, model=study.model.name, task=benchmark.material or study.task.name
         )
-        self._queries = len(study.task.queries)
         self._study = replace(study, records={})  # to count this benchmark's trials apart from the run's
+        self._decided: dict[str, ClaimResult] = {}
+        self._cap: Cap | None = None
         try:
-            self.finding = self._collect_and_estimate()
+            self._last = self._sample_until_decided()
         except NotApplicable as reason:
-            self.finding = Finding(str(reason))
+            self._last = Snapshot(benchmark, Finding.stopped_by(reason))
         finally:
             study.records.update(self._study.records)
+        self.finding = self._last.finding
 
-    def _collect_and_estimate(self) -> Finding:
+    def _sample_until_decided(self) -> Snapshot:
         benchmark, study = self.benchmark, self._study
-        self._data = benchmark.collect(study)
-        incompetence = study.incompetence() if benchmark.needs_competence else None
-        if study.dry_run:
-            return Finding("Only planned.")
-        finding = benchmark.estimate(self._data)
+        self._cap = benchmark.cap(study) if benchmark.cap else study.sample.cap()
+        steps = study.settings.schedule(self._cap)
+        if study.dry_run or not benchmark.claims:
+            steps = [Step(self._cap.size, LEVEL)]
+        decided_at: dict[str, float] = {}
+        data = None
+        for number, step in enumerate(steps):
+            share = 2.0 ** (number + 1 - len(steps))
+            snapshot = self._look(Look(share, dict(decided_at), data), step.level)
+            data = snapshot.data
+            for claim in benchmark.claims:
+                if claim.name not in decided_at and (judgement := snapshot.judge(claim)).is_final:
+                    decided_at[claim.name] = share
+                    self._decided[claim.name] = self._result(claim, judgement, step.level)
+            if len(decided_at) == len(benchmark.claims):
+                break
+        self._keep_deciding_intervals(snapshot.finding)
+        if benchmark.show and not study.dry_run:
+            with confidence(snapshot.level):
+                benchmark.show(data, snapshot.finding)
+        return snapshot
+
+    def _look(self, look: Look, level: float) -> Snapshot:
+        benchmark, study = self.benchmark, self._study
+        with confidence(level):
+            data = benchmark.collect(replace(study, look=look))
+            incompetence = study.incompetence() if benchmark.needs_competence else None
+            finding = Finding("Only planned.") if study.dry_run else benchmark.estimate(data)
         finding.inapplicable = finding.inapplicable or incompetence
-        if benchmark.show:
-            benchmark.show(self._data, finding)
-        return finding
+        missing = 0 if study.dry_run else sum(record.status in MISSING for record in study.records.values())
+        return Snapshot(benchmark, finding, data, level, missing, len(study.records))
+
+    def _keep_deciding_intervals(self, finding: Finding) -> None:
+        """A sample that stopped growing at an earlier look keeps that look's wider interval."""
+        for result in self._decided.values():
+            for part in result.parts:
+                measured = finding.find(part.metric, **part.params)
+                if measured and (measured.value, measured.n) == (part.value, part.n):
+                    measured.low, measured.high = part.low, part.high
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -55,7 +129,10 @@ class Evaluation:
         finding = self.finding
         return Section(
             **vars(self.subject),
+            title=self.benchmark.title,
+            paper=self.benchmark.paper,
             explanation=self.benchmark.explanation,
+            answer=finding.answer,
             summary=finding.summary,
             notes=finding.notes,
             cautions=finding.cautions,
@@ -64,59 +141,34 @@ class Evaluation:
         )
 
     def judge(self, claim: Claim) -> ClaimResult:
-        verdict, reason = self._decide(claim, self.finding)
-        records = self._study.records.values()
-        if missing := sum(record.status in MISSING for record in records):
-            counted = f"{missing} of {len(records)} replies have no readable answer and count as wrong"
-            if verdict == "not applicable":
-                reason += f" {counted}."
-            elif any(self._decide(claim, finding)[0] != verdict for finding in self._under_each_scenario):
-                verdict, reason = "inconclusive", f"{counted}, enough to change the verdict. Raise --icl-max-tokens."
-        evidence = self._evidence(claim)
+        if claim in self.benchmark.claims and claim.name in self._decided:
+            return self._decided[claim.name]
+        judgement = self._last.judge(claim)
+        if judgement.verdict == "inconclusive" and self._cap:
+            advice = self._study.settings.how_to_raise(self._cap)
+            judgement = replace(judgement, reason=f"{judgement.reason} {advice}")
+        return self._result(claim, judgement, self._last.level)
+
+    def _result(self, claim: Claim, judgement: Judgement, level: float) -> ClaimResult:
+        evidence = []
+        for part in judgement.parts:
+            judged: dict[str, Any] = {
+                "name": part.criterion.name,
+                "requirement": str(part.criterion),
+                "verdict": part.verdict,
+            }
+            evidence.append(Evidence(**vars(self.subject), **vars(part.measured), **judged))
         return ClaimResult(
             **vars(self.subject),
             **(asdict(evidence[0].estimate) if evidence else {}),
             claim=claim.name,
             statement=claim.statement,
-            verdict=verdict,
-            reason=reason,
+            verdict=judgement.verdict,
+            reason=judgement.reason,
             paper=claim.paper,
+            level=level,
             parts=evidence,
         )
-
-    def _decide(self, claim: Claim, finding: Finding) -> tuple[Verdict, str]:
-        if finding.inapplicable:
-            return "not applicable", finding.inapplicable
-        criteria = [criterion.given(finding.known) for criterion in claim.criteria]
-        for criterion in criteria:
-            if reason := finding.unmeasured.get(criterion.metric) or finding.unmeasured.get(criterion.label):
-                return "not applicable", reason
-        evidence = []
-        for criterion in criteria:
-            measured = finding.find(criterion.metric, **criterion.params)
-            if not measured:
-                raise IclError(f"A claim needs {criterion.label}, which was not measured. Add it to the finding.")
-            evidence.append((criterion, measured.estimate))
-        available, unit = finding.available or (self._queries, "queries")
-        return decide(evidence, available, unit)
-
-    def _evidence(self, claim: Claim) -> list[Evidence]:
-        evidence = []
-        for criterion in claim.criteria if self.finding.metrics else ():
-            criterion = criterion.given(self.finding.known)
-            if measured := self.finding.find(criterion.metric, **criterion.params):
-                evidence.append(Evidence(**vars(self.subject), **vars(measured), requirement=str(criterion)))
-        return evidence
-
-    @cached_property
-    def _under_each_scenario(self) -> list[Finding]:
-        findings = []
-        for scenario in SCENARIOS:
-            try:
-                findings.append(self.benchmark.estimate(_filled(self._data, scenario)))
-            except NotApplicable as reason:
-                findings.append(Finding(str(reason)))
-        return findings
 
 
 def _filled(data: Any, scenario: Scenario) -> Any:

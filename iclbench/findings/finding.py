@@ -1,30 +1,52 @@
 """What a benchmark finds on one model and task: numbers, tables and descriptions of figures."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..runs.results import Figure, Metric, Table
+from ..errors import NotApplicable, NotRun
+from ..runs.results import Figure, Metric, Table, Verdict
 from ..stats.intervals import Estimate, mean
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a claim gets no verdict."""
+
+    reason: str
+    verdict: Verdict = "not applicable"
+    may_lift: bool = False  # with more data, so sampling goes on
 
 
 class Finding:
     def __init__(self, inapplicable: str | None = None) -> None:
         """With a reason in `inapplicable`, the numbers are still shown but no claim is judged."""
         self.inapplicable = inapplicable
+        self.is_left_out = False  # that reason lies in the settings
         self.metrics: list[Metric] = []
-        self.unmeasured: dict[str, str] = {}  # metric, or its label → why claims that need it are not applicable
+        self.unmeasured: dict[str, Obstacle] = {}  # by metric, or by its label
+        self.remarks: dict[str, str] = {}  # likewise: words for the reason of every claim that needs it
         self.known: dict[str, float] = {}  # values that claims refer to by name, such as chance
-        self.available: tuple[int, str] | None = None  # how many clusters exist, and what they are, if not queries
 
+        self.answer = ""  # the result, in plain sentences
         self.summary: list[str] = []  # with a summary, the finding opens the report and the terminal's output
         self.notes: list[str] = []
         self.cautions: list[str] = []  # notes that the terminal shows too
         self.tables: list[Table] = []
         self.figures: list[Figure] = []
+
+    @classmethod
+    def stopped_by(cls, reason: NotApplicable) -> "Finding":
+        finding = cls(str(reason))
+        finding.is_left_out = isinstance(reason, NotRun)
+        return finding
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return Obstacle(self.inapplicable or "", "not run" if self.is_left_out else "not applicable")
 
     def add(
         self,
@@ -53,10 +75,22 @@ class Finding:
         )
         return estimate
 
-    def cannot_measure(self, *metrics: str, because: str) -> None:
-        """Claims that need one of these metrics are not applicable. The first reason given stands."""
+    def cannot_measure(self, *metrics: str, because: str, yet: bool = False) -> None:
+        """Claims that need one of these metrics are not applicable. The first reason given stands.
+
+        With `yet`, more data may change that, so it becomes the verdict only at the cap.
+        """
         for metric in metrics:
-            self.unmeasured.setdefault(metric, because)
+            self.unmeasured.setdefault(metric, Obstacle(because, may_lift=yet))
+
+    def not_run(self, *metrics: str, because: str) -> None:
+        """The settings leave these metrics out. The reason names the option that would measure them."""
+        for metric in metrics:
+            self.unmeasured.setdefault(metric, Obstacle(because, "not run"))
+
+    def fooled(self, metric: str, words: str) -> None:
+        """Say, in the reason of each claim that needs this metric, that a control shows the pattern too."""
+        self.remarks[metric] = words
 
     def find(self, metric: str, **params: Any) -> Metric | None:
         """The first measurement of this metric that has these parameters."""

@@ -13,6 +13,10 @@ from .session import Session
 from .setup import Setup
 
 COLUMNS = ["trials", "requests", "prompt tokens", "after sharing", "generated, at most"]
+HOW_TO_READ = (
+    "This is the most that the run can ask: a finding stops once its claims are decided. "
+    "Work that findings share counts once, under the first. The cache is not consulted."
+)
 
 
 class Plan:
@@ -44,7 +48,7 @@ class Plan:
         blocks: list[Block] = []
         for model, findings in self._tallies.items():
             blocks += [Text(f"{model}: {self._setup.models[model].backend.footprint()}"), Grid(_table(findings))]
-        return [*blocks, Text("Work that findings share counts once, under the first. The cache is not consulted.")]
+        return [*blocks, Text(HOW_TO_READ)]
 
 
 def _table(findings: dict[str, Counter[str]]) -> pd.DataFrame:

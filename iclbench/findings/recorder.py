@@ -118,6 +118,7 @@ class Recorder:
     def _unmet(self) -> str | None:
         if self._gate_is_missing():
             return "The gate or a limit did not run, so nothing has passed it."
-        if self._setup.options.strict and {claim.verdict for claim in self.results.claims} == {"not applicable"}:
+        verdicts = {claim.verdict for claim in self.results.claims}
+        if self._setup.options.strict and verdicts and verdicts <= {"not applicable", "not run"}:
             return "No claim was applicable, which --icl-strict counts as a failure."
         return None

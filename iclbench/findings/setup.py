@@ -127,9 +127,7 @@ def _check_findings(settings: Settings) -> None:
 def _check_size(sample: Sample) -> None:
     """By arithmetic, before a single episode is drawn."""
     settings, task = sample.settings, sample.task
-    episodes = settings.task_queries.get(task.name, settings.queries)
-    if settings.sampling == "queries":
-        episodes = min(episodes, len(task.queries)) * settings.rollouts
+    episodes = sample.count() * (settings.rollouts if settings.sampling == "queries" else 1)
     trials = episodes * (max(sample.shots) + 1)
     if trials > MOST_TRIALS:
         raise IclError(

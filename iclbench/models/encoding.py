@@ -77,6 +77,9 @@ class Encoder:
 
     def readout(self, prompt: Prompt, readout: Readout) -> tuple[Tokens, list[int], list[int]]:
         """The tokens up to the point of reading, and the ids that count as the right and the corrupting option."""
+        if readout.instead:
+            tokens, _, wrong = self.readout(prompt, Readout(readout.kind, readout.options))
+            return tokens, self.tokenizer.encode(readout.instead, add_special_tokens=False)[-1:], wrong
         if readout.kind == "rule-name":
             right, wrong = (self._name_tokens(name, readout.options) for name in readout.options[:2])
             return self.prompt(prompt), right, wrong

@@ -145,6 +145,7 @@ class Readout:
 
     kind: Literal["answer", "rule-name"]
     options: tuple[str, ...]
+    instead: str | None = None  # a control: at the same place, this word's last token counts as the right one
 
 
 @dataclass(frozen=True, slots=True)

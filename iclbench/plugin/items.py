@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from ..errors import NotApplicable, printable
+from ..errors import NotApplicable, NotRun, printable
 from ..findings.criterion import Criterion
 from ..findings.measure import Measure, job_of_test
 from ..findings.session import Session
@@ -60,6 +60,8 @@ def _judge(session: Session, job: Job, test: pytest.Item, timer: Any) -> None:
     message = f"{claim.verdict.capitalize()}. {claim.reason}"
     if claim.verdict == "not applicable":
         raise NotApplicable(claim.reason)
+    if claim.verdict == "not run":
+        raise NotRun(claim.reason)
     if claim.verdict != "reproduced" and session.setup.options.strict:
         pytest.fail(message, pytrace=False)
     if claim.verdict != "reproduced":

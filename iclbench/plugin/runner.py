@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from ..config.values import Given, check_ini_was_found
-from ..errors import IclError, NotApplicable
+from ..errors import IclError, NotApplicable, NotRun
 from ..findings.options import parse_options
 from ..findings.output import Selection
 from ..findings.session import Session
@@ -99,7 +99,7 @@ class Runner:
         error = call.excinfo.value if call.excinfo else None
         is_verdict = isinstance(error, AssertionError | pytest.fail.Exception)
         if isinstance(error, NotApplicable) and not job.is_gate:
-            _skip(report, item, f"Not applicable. {error}")
+            _skip(report, item, f"{'Not run' if isinstance(error, NotRun) else 'Not applicable'}. {error}")
         elif isinstance(error, IclError):  # one failure, with the message alone. A gate is never skipped.
             report.longrepr = str(error)
             if not self.session.note_failure(job, error) and not job.is_gate:

@@ -25,7 +25,7 @@ def estimate_of(claim: ClaimResult) -> str:
 
 
 def verdict_of(claim: ClaimResult) -> str:
-    return claim.verdict if claim.verdict == "not applicable" else f"{claim.verdict}: {estimate_of(claim)}"
+    return claim.verdict if claim.verdict in ("not applicable", "not run") else f"{claim.verdict}: {estimate_of(claim)}"
 
 
 def scorecards(claims: Sequence[ClaimResult]) -> list[pd.DataFrame]:

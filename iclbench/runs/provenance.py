@@ -14,6 +14,7 @@ LIBRARIES = ("iclbench", "torch", "transformers", "vllm", "openai", "numpy", "sc
 _OPTIONS = {"models": "model", "tasks": "task"}
 _OWN_OPTION = (
     "queries",
+    "cap_factor",
     "shots",
     "seed",
     "mode",

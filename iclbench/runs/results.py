@@ -6,7 +6,7 @@ from .gate_results import Comparison, Limit
 from .stored import Interval, Stored
 
 FORMAT = 2
-Verdict = Literal["reproduced", "not reproduced", "inconclusive", "not applicable"]
+Verdict = Literal["reproduced", "not reproduced", "inconclusive", "not applicable", "not run"]
 
 
 def label(metric: str, params: dict[str, Any]) -> str:
@@ -37,16 +37,19 @@ class Measurement(Metric, Subject):
 
 class Evidence(Measurement):
     requirement: str
+    name: str = ""  # the metric, in words
+    verdict: Verdict | None = None  # on this part alone
 
 
 class ClaimResult(Interval, Subject):
-    """Its own interval is that of its first part."""
+    """Its own interval is that of its first part, which is one that decided it."""
 
     claim: str
     statement: str
     verdict: Verdict
     reason: str
     paper: str = ""
+    level: float = 0.95  # of its intervals. An early look has a higher one, so that 95% holds over all looks.
     parts: list[Evidence] = []
 
 
@@ -74,6 +77,9 @@ class Figure(Stored):
 
 
 class Section(Subject):
+    title: str = ""
+    paper: str = ""  # which paper, and where in it
+    answer: str = ""  # the result, in plain sentences
     explanation: str = ""
     summary: list[str] = []  # with a summary, the section comes before the papers' claims
     notes: list[str] = []

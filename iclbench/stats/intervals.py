@@ -1,7 +1,9 @@
-"""95% intervals for clustered data. `n` always counts clusters."""
+"""Intervals for clustered data, at 95% unless `confidence` says otherwise. `n` always counts clusters."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from math import isfinite, sqrt
 from typing import Any
@@ -11,6 +13,22 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 RESAMPLES = 400
+LEVEL = 0.95
+_level = ContextVar("level", default=LEVEL)
+
+
+@contextmanager
+def confidence(level: float) -> Iterator[None]:
+    """Every interval made inside has this level. So a benchmark needn't know at which look it is estimated."""
+    token = _level.set(level)
+    try:
+        yield
+    finally:
+        _level.reset(token)
+
+
+def critical_z(level: float | None = None) -> float:
+    return float(ndtri((1 + (level or _level.get())) / 2))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +63,11 @@ def _totals(values: Any, clusters: Any) -> np.ndarray:
     return np.bincount(codes, np.asarray(values, dtype=float))
 
 
-def _t(n: int, level: float) -> float:
-    return float(stdtrit(n - 1, (1 + level) / 2))
+def _t(n: int, level: float | None = None) -> float:
+    return float(stdtrit(n - 1, (1 + (level or _level.get())) / 2))
 
 
-def ratio(numerators: Any, denominators: Any, clusters: Any = None, level: float = 0.95) -> Estimate:
+def ratio(numerators: Any, denominators: Any, clusters: Any = None, level: float | None = None) -> Estimate:
     """Sum over sum, with the linearised cluster-robust error and Student's t."""
     if not len(numerators):
         return Estimate(None)
@@ -64,8 +82,22 @@ def ratio(numerators: Any, denominators: Any, clusters: Any = None, level: float
     return Estimate(value, value - half, value + half, n)
 
 
-def mean(values: Any, clusters: Any = None, level: float = 0.95) -> Estimate:
+def mean(values: Any, clusters: Any = None, level: float | None = None) -> Estimate:
     return ratio(values, np.ones(len(values)), clusters, level)
+
+
+def fieller(numerators: Any, denominators: Any) -> Estimate:
+    """A ratio of means over paired, independent rows. It has no interval unless its denominator is clearly not zero."""
+    top, bottom, n = np.mean(numerators), np.mean(denominators), len(numerators)
+    if n < 2 or not bottom:
+        return Estimate(top / bottom if bottom else None, n=n)
+    spread = _t(n) ** 2 * np.cov(numerators, denominators) / n
+    # The ratios r for which a t-test accepts that numerators − r × denominators has mean zero.
+    a, b, c = bottom**2 - spread[1, 1], top * bottom - spread[0, 1], top**2 - spread[0, 0]
+    if a <= 0:
+        return Estimate(top / bottom, n=n)
+    root = sqrt(max(b * b - a * c, 0))
+    return Estimate(top / bottom, (b - root) / a, (b + root) / a, n)
 
 
 def _wilson(share: float, n: float, z: float) -> tuple[float, float]:
@@ -80,12 +112,12 @@ def proportion(hits: Any, clusters: Any = None) -> Estimate:
         return plain
     effective = float(plain.n)
     if plain.high is not None and plain.high > plain.value + 1e-12:
-        error = (plain.high - plain.value) / _t(plain.n, 0.95)
+        error = (plain.high - plain.value) / _t(plain.n)
         effective = float(np.clip(plain.value * (1 - plain.value) / error**2, plain.n, len(hits)))
-    return Estimate(plain.value, *_wilson(plain.value, effective, float(ndtri(0.975))), plain.n)
+    return Estimate(plain.value, *_wilson(plain.value, effective, critical_z()), plain.n)
 
 
-def difference(changes: Any, clusters: Any = None, level: float = 0.95) -> Estimate:
+def difference(changes: Any, clusters: Any = None, level: float | None = None) -> Estimate:
     """The mean of paired changes between −1 and 1.
 
     A t interval shrinks to nothing when few trials flip. But a true mean μ needs flips, which bring a variance of at
@@ -98,7 +130,7 @@ def difference(changes: Any, clusters: Any = None, level: float = 0.95) -> Estim
     means = _totals(changes, clusters) / _totals(np.ones(len(changes)), clusters)
     size = (np.square(means).sum() + 1) / (np.abs(means).sum() + 1)
 
-    k, bounds = float(ndtri((1 + level) / 2)) ** 2 / plain.n, [plain.low, plain.high]
+    k, bounds = critical_z(level) ** 2 / plain.n, [plain.low, plain.high]
     for sign in (1, -1):  # the μ of each sign with (μ − value)² = z² (size × |μ| − μ²) / n
         b = 2 * sign * plain.value + k * size
         if b > 0 and (root := b * b - 4 * (1 + k) * plain.value**2) >= 0:
@@ -115,6 +147,28 @@ def relative(changes: Any, baseline: Any, clusters: Any) -> Estimate:
     narrow, wide = (np.array([e.low, e.high]) for e in (mean(changes, clusters), difference(changes, clusters)))
     low, high = np.array([plain.low, plain.high]) + (wide - narrow) / np.mean(baseline)
     return replace(plain, low=min(low, plain.low), high=max(high, plain.high))
+
+
+def jackknife(statistic: Callable[..., float], *sizes: int) -> Estimate:
+    """For a smooth statistic that is no mean: its bias and error from leaving out one cluster at a time.
+
+    `statistic` takes the indices of the clusters to use, one array for each independent sample in `sizes`.
+    """
+    samples, n = [np.arange(size) for size in sizes], min(sizes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = statistic(*samples)
+        if n < 3:
+            return Estimate(value, n=n)
+        bias = variance = 0.0
+        for place, sample in enumerate(samples):
+            before, after = samples[:place], samples[place + 1 :]
+            without = np.array([statistic(*before, np.delete(sample, cluster), *after) for cluster in sample])
+            bias += (len(sample) - 1) * (without.mean() - value)
+            variance += (len(sample) - 1) * without.var()
+    if not isfinite(variance):
+        return Estimate(value, n=n)
+    half = _t(n) * sqrt(variance)
+    return Estimate(value - bias, value - bias - half, value - bias + half, n)
 
 
 def bootstrap(statistic: Callable[..., float], *sizes: int) -> Estimate:

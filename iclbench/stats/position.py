@@ -4,24 +4,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from .intervals import Estimate
+from .intervals import Estimate, critical_z, jackknife
 
 PERMUTATIONS = 1999
 
 
 def drop_matrix(corrupted: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """[episode, position] drops, and each episode's query."""
-    table = corrupted.pivot(index=["query_id", "rollout"], columns="position", values="drop")
-    return table.to_numpy(float), table.index.get_level_values("query_id").to_numpy()
+    """[episode, position] drops, and each episode's cluster."""
+    table = corrupted.pivot(index=["cluster", "episode"], columns="position", values="drop")
+    return table.to_numpy(float), table.index.get_level_values("cluster").to_numpy()
 
 
 def excess_variance(drops: np.ndarray, clusters: Any) -> Estimate:
     """The variance over positions of the mean drop, less its mean under permutation within episodes.
 
     That mean is exact: each episode adds its own variance / episodes². The statistic is quadratic, so its error grows
-    with its true value θ, as a + bθ. The interval is every θ within 1.96 such errors of the estimate.
+    with its true value θ, as a + bθ. The interval is every θ within z such errors of the estimate.
     """
     centred = drops - drops.mean(1, keepdims=True)
     episodes, positions = centred.shape
@@ -36,10 +35,24 @@ def excess_variance(drops: np.ndarray, clusters: Any) -> Estimate:
     covariance = (residuals.T @ residuals * n / (n - 1) + flip) / episodes**2
     along = profile @ covariance @ profile / (profile @ profile) if profile.any() else np.trace(covariance) / positions
     a, b = 2 * np.square(covariance).sum() / positions**2, 4 * along / positions
-    z = float(ndtri(0.975))
+    z = critical_z()
     centre = value + z * z * b / 2
     half = np.sqrt(max(centre**2 - value**2, 0) + z * z * a)
     return Estimate(value, min(centre - half, value) if centre > half else value - z * np.sqrt(a), centre + half, n)
+
+
+def fall_in_variance(before: np.ndarray, after: np.ndarray) -> Estimate:
+    """Of the mean accuracy over positions, between two paired [cluster, position] tables."""
+    n, positions = before.shape
+    fall = jackknife(lambda rows: before[rows].mean(0).var() - after[rows].mean(0).var(), n)
+    if fall.value is None or fall.low is None or fall.high is None:
+        return fall
+    # Up to z² / n of the clusters may flip although none did here. That keeps the interval open when few flip.
+    unseen = critical_z() ** 2 / n
+    profile = (before + after).mean(0)
+    floor = unseen * (np.abs(profile - profile.mean()).max() + unseen) / positions
+    half = np.hypot(fall.high - fall.value, floor)
+    return Estimate(fall.value, fall.value - half, fall.value + half, n)
 
 
 def permutation_p(drops: np.ndarray) -> float:

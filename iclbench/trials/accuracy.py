@@ -8,9 +8,11 @@ import pandas as pd
 from ..stats.intervals import Estimate, proportion
 from .episode import Episode
 
+SMALLEST_EFFECT = 0.03  # of interest, in an accuracy
+
 
 def accuracy(trials: pd.DataFrame) -> Estimate:
-    return proportion(trials.correct, trials.query_id)
+    return proportion(trials.correct, trials.cluster)
 
 
 def against_clean(trials: pd.DataFrame, condition: str = "corrupted") -> pd.DataFrame:

@@ -40,6 +40,7 @@ class Asked(BaseModel):
     model: str
     task: str
     query_id: str
+    cluster: str | None = None  # what it shares with other queries, if they aren't independent of it
     rollout: int
     shots: int
     # The condition.
@@ -71,5 +72,6 @@ def frame(records: Iterable[Record]) -> pd.DataFrame:
     table["position"] = table.position.astype("Int64")
     table["condition"] = table.wrong.map(bool).map({False: "clean", True: "corrupted"})
     table["condition"] = table.condition.mask(table.control.astype(bool), "control")
+    table["cluster"] = table.cluster.astype(object).where(table.cluster.notna(), table.query_id)
     table["episode"] = table.query_id.astype(str) + "#" + table.rollout.astype(str)
     return table

@@ -1,18 +1,30 @@
 """Which episodes a run uses. All its models get the same ones."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count, islice
 from math import ceil
 
 from ..errors import IclError, NotApplicable
 from ..models.spec import Spec
-from .episode import Episode, Trial
+from ..stats.looks import FEWEST_CLUSTERS
+from .episode import Demo, Episode, Trial
+from .look import Cap, Look
 from .settings import Settings
 from .task import Task
 from .trained import parsed, trained_queries
 
 Draw = tuple[int, int]  # a query's index, and a rollout
+CHOOSING_SHARE = 0.4  # of a task's inputs are for choosing heads, and the rest for testing them
+MOST_FOR_MECHANISM = 5000  # queries
+FRESH = 1 << 20  # rollouts from here on are in no other sample
+
+
+def cluster_of(episode: Episode) -> str:
+    """What is independent. A task with rules may ask one input under several."""
+    return episode.query if episode.by_rule else episode.query_id
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Sample:
     settings: Settings
     pin: Pin | None = None
     model: Spec | None = None  # the one that is asked, which the settings need not name
+    look: Look = field(default_factory=Look)
 
     @property
     def shots(self) -> tuple[int, ...]:
@@ -64,40 +77,139 @@ class Sample:
     def order(self) -> list[int]:
         return [index for index in self.task.order(self.settings.seed) if index not in self.trained_on]
 
-    def episodes(self, shots: int | None = None, side: bool = False) -> list[Episode]:
-        """`side` conditions (the warning, further shot counts) may use only the first of the queries."""
+    def count(self, side: bool = False) -> int:
+        """How many queries there are to ask at most. Beyond the task's own, a cap asks them again with new examples."""
         settings = self.settings
-        count = settings.task_queries.get(self.task.base_name or "", settings.queries)
-        count = settings.task_queries.get(self.task.name, count)
-        if side and settings.side_queries is not None:
-            count = min(count, settings.side_queries)
+        size = settings.task_queries.get(self.task.base_name or "", settings.queries)
+        size = settings.task_queries.get(self.task.name, size) * settings.factor("queries")
         if self.pin:
-            draws = list(self.pin.draws[: count * settings.rollouts])
-        elif settings.sampling == "episodes" and not self.is_of_rows:
-            draws = self._with_replacement(count)
+            size = min(size, ceil(len(self.pin.draws) / self.rollouts))
+        elif not self._is_with_replacement and ("queries" not in settings.caps or self.task.fixed_shots):
+            size = min(size, len(self.order))
+        if side and settings.side_queries is not None:
+            size = min(size, settings.side_queries * settings.factor("side_queries"))
+        return size
+
+    def cap(self) -> Cap:
+        size, clusters, first = self.count(), set(), 0
+        for index in self.order[:size]:
+            clusters.add(self._cluster(index))
+            first += 1
+            if len(clusters) == FEWEST_CLUSTERS:
+                break
+        is_all = size >= len(self.order) and bool(self.task.fixed_shots)
+        setting = "rollouts" if size >= len(self.order) and "queries" not in self.settings.caps else "queries"
+        return Cap(size, setting, max(first, FEWEST_CLUSTERS), is_all)
+
+    def episodes(self, shots: int | None = None, side: bool = False) -> list[Episode]:
+        """`side` conditions (the warning, further shot counts) may use only some of the queries."""
+        size = self._now(self.count(side), "side_queries" if side else "queries")
+        if self.pin:
+            draws = list(self.pin.draws[: size * self.settings.rollouts])
+        elif self._is_with_replacement:
+            draws = self._with_replacement(size)
+        elif side and size < self.count():
+            draws = list(islice(self._rounds(self._spread(self.order, size)), size * self.rollouts))
         else:
-            draws = self._rolled_out(self.order[:count])
+            draws = list(islice(self._rounds(self.order), size * self.rollouts))
         return self.drawn(self._without_repeats(draws), shots)
 
-    def split(self) -> tuple[list[Episode], list[Episode]]:
-        """Episodes for choosing heads, and episodes of other queries for measuring what they do."""
+    def for_internals(self, size: int | None = None) -> list[Episode]:
+        """Episodes for reading heads and layers. Masks are chosen on the first `head_queries` of them."""
+        size = size or self._now(self.internals_cap().size, "internals_queries")
+        return self._telling(self._halves[0], size, "internals_queries")
+
+    def held_out(self, size: int | None = None, fresh: bool = False) -> list[Episode]:
+        """Episodes of other inputs, for measuring what masks do. `fresh` ones have other examples."""
+        size = size or self._now(self.held_out_cap().size, "held_out_queries")
+        return self._telling(self._halves[1], size, "held_out_queries", FRESH if fresh else 0)
+
+    def internals_cap(self) -> Cap:
+        size = self.settings.internals_queries * self.settings.factor("internals_queries")
+        return Cap(size, "internals_queries", is_all=self._has_run_out(self._halves[0], size))
+
+    def held_out_cap(self) -> Cap:
+        size = self.settings.held_out_queries * self.settings.factor("held_out_queries")
+        return Cap(size, "held_out_queries", is_all=self._has_run_out(self._halves[1], size))
+
+    def spare_examples(self, episode: Episode) -> list[Demo]:
+        """Other right examples that the episode could have shown. A task without any lends the episode's own."""
+        index, shots = self._index_of[episode.query_id], len(episode.demos)
+        with suppress(IclError):  # a small file may have too few rows
+            [longer] = self.drawn([(index, episode.rollout)], 2 * shots)
+            spares = [demo for demo in longer.demos if demo not in episode.demos]
+            if spares and (longer.rule, longer.answer) == (episode.rule, episode.answer):
+                return spares
+        return [*episode.demos[1:], episode.demos[0]]
+
+    def _now(self, size: int, setting: str) -> int:
+        return self.look.size(size) if setting in self.settings.caps else size
+
+    @cached_property
+    def _index_of(self) -> dict[str, int]:
+        return {query: index for index, query in enumerate(self.task.queries)}
+
+    @cached_property
+    def _has_rules(self) -> bool:
+        return bool(self.task.draw(self.order[0], 0, self.settings.seed).by_rule)
+
+    @property
+    def _is_with_replacement(self) -> bool:
+        return self.settings.sampling == "episodes" and not self.is_of_rows
+
+    def _has_run_out(self, queries: list[int], size: int) -> bool:
+        return len(queries) < FEWEST_CLUSTERS or (bool(self.task.fixed_shots) and len(queries) <= size)
+
+    def _cluster(self, index: int) -> str:
+        return cluster_of(self.task.draw(index, 0, self.settings.seed)) if self._has_rules else self.task.queries[index]
+
+    @cached_property
+    def _halves(self) -> tuple[list[int], list[int]]:
+        """Queries for choosing, and queries for testing. No input is in both."""
         if len(self.order) < 6:
             raise NotApplicable(f"{self.task.name} has {len(self.order)} queries, too few to hold some out.")
-        chosen = min(self.settings.head_queries, max(4, len(self.order) // 2))
-        choosing = [episode for episode in self.of(self.order[:chosen]) if episode.tells_rules_apart]
-        used = {episode.query for episode in choosing}  # a task may ask one input under several rules
-        measuring: list[Episode] = []
-        queries = 0
-        for index in self.order[chosen:]:
-            if queries == self.settings.held_out_queries:
+        cluster_by_query = {index: self._cluster(index) for index in self.order[:MOST_FOR_MECHANISM]}
+        clusters = list(dict.fromkeys(cluster_by_query.values()))
+        for_choosing = set(clusters[-ceil(CHOOSING_SHARE * len(clusters)) :])
+        choosing = [index for index, cluster in cluster_by_query.items() if cluster in for_choosing]
+        testing = [index for index, cluster in cluster_by_query.items() if cluster not in for_choosing]
+        return self._spread(choosing), self._spread(testing)
+
+    def _spread(self, queries: list[int], enough: int | None = None) -> list[int]:
+        """The queries, with every input once before any comes again. An input's rules take turns at coming first."""
+        by_cluster: dict[str, list[int]] = {}
+        for index in queries:
+            by_cluster.setdefault(self._cluster(index), []).append(index)
+            if enough and len(by_cluster) > enough:
                 break
-            fresh = [episode for episode in self.of([index]) if episode.tells_rules_apart and episode.query not in used]
-            if fresh:
-                measuring += fresh
-                queries += 1
-        if min(len(choosing), len(measuring)) < 2:
+        places = {}
+        for number, group in enumerate(by_cluster.values()):
+            for turn, index in enumerate(group):
+                places[index] = ((turn - number) % len(group), number)
+        return sorted(places, key=lambda index: places[index])
+
+    def _telling(self, queries: list[int], size: int, setting: str, first_rollout: int = 0) -> list[Episode]:
+        """Episodes whose answer shows which rule was followed. Only a cap asks a query again."""
+        rounds = (
+            1 if self.task.fixed_shots or setting not in self.settings.caps else ceil(2 * size / max(len(queries), 1))
+        )
+        episodes = []
+        for index, rollout in islice(self._rounds(queries), rounds * len(queries) * self.rollouts):
+            [episode] = self.drawn([(index, first_rollout + rollout)])
+            if episode.tells_rules_apart:
+                episodes.append(episode)
+            if len(episodes) == size * self.rollouts:
+                break
+        if len(episodes) < 2:
             raise NotApplicable(f"{self.task.name} has too few queries that tell its rules apart to hold some out.")
-        return choosing, measuring
+        return episodes
+
+    def _rounds(self, queries: list[int]) -> Iterable[Draw]:
+        """First every query, and then every query again with new examples, without end."""
+        for first_rollout in count(0, self.rollouts) if queries else ():
+            for index in queries:
+                for rollout in range(first_rollout, first_rollout + self.rollouts):
+                    yield index, rollout
 
     def of(self, queries: list[int], shots: int | None = None) -> list[Episode]:
         return self.drawn(self._without_repeats(self._rolled_out(queries)), shots)

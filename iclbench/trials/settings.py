@@ -6,9 +6,13 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from ..errors import IclError
 from ..models.requests import Mode
+from ..stats.intervals import LEVEL
+from ..stats.looks import Step, schedule
 from .episode import check_majority
+from .look import Cap
 
 BUILT_IN_TASKS = ("operator", "operator-interleaved", "fake-word")
+SIZES = ("queries", "side_queries", "internals_queries", "held_out_queries", "facts", "repair_queries")
 
 
 class Settings(BaseModel):
@@ -36,19 +40,24 @@ class Settings(BaseModel):
     judge: str | None = Field(default=None, repr=False)  # a spec may hold a credential
 
     sampling: Literal["queries", "episodes"] = "queries"
+    caps: tuple[str, ...] = SIZES  # the sizes at which sampling stops if it must. The others are run in full.
+    cap_factor: int = Field(default=1, ge=1, le=10_000)
     queries: int = Field(default=40, ge=2, le=1_000_000)
-    task_queries: dict[str, PositiveInt] = {"operator": 120, "fake-word": 24}
+    task_queries: dict[str, PositiveInt] = {"operator": 120, "operator-interleaved": 60}
     rollouts: int = Field(default=1, ge=1, le=1000)
     shots: tuple[int, ...] = Field(default=(4, 8), min_length=1)
     more_shots_on: tuple[str, ...] | None = ("operator",)
-    side_queries: NonNegativeInt | None = 12
+    side_queries: NonNegativeInt | None = 40
+    warned_queries: NonNegativeInt | None = 0  # under `choice`, where no claim rests on them
 
     mechanism_tasks: PositiveInt | None = 1
     readout: Literal["answer", "rule-name"] = "answer"
     probe_prompts: int = Field(default=48, ge=32, le=100_000)
-    head_queries: int = Field(default=18, ge=4, le=100_000)
-    held_out_queries: int = Field(default=8, ge=2)
-    head_counts: tuple[PositiveInt, ...] = (5,)
+    head_queries: int = Field(default=20, ge=4, le=100_000)
+    internals_queries: int = Field(default=20, ge=4, le=100_000)
+    held_out_queries: int = Field(default=20, ge=2, le=100_000)
+    control_queries: int = Field(default=10, ge=2, le=100_000)
+    head_counts: tuple[PositiveInt, ...] = ()
     verdict_heads: PositiveInt = 5
     random_masks: int = Field(default=19, ge=19, le=1000)  # with fewer, beating them all is no 5% test
     mask_fill: Literal["zero", "mean"] = "zero"
@@ -59,7 +68,7 @@ class Settings(BaseModel):
     repair_closeness: float = Field(default=5.0, ge=0)
     repair_queries: int = Field(default=60, ge=2)
 
-    @field_validator("shots", "head_counts", "findings", "more_shots_on", "remedies", mode="before")
+    @field_validator("caps", "shots", "head_counts", "findings", "more_shots_on", "remedies", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
@@ -82,6 +91,32 @@ class Settings(BaseModel):
             raise IclError(f"{max(shots)} shots is over the limit of 1000.")
         return shots
 
+    @field_validator("caps")
+    @classmethod
+    def _are_sizes(cls, caps: tuple[str, ...]) -> tuple[str, ...]:
+        if set(caps) - set(SIZES):
+            raise IclError(f"Bad value {','.join(caps)!r} for caps. Choose from: {', '.join(SIZES)}.")
+        return caps
+
+    def factor(self, setting: str) -> int:
+        """What a size is multiplied by."""
+        return self.cap_factor if setting in self.caps else 1
+
+    def schedule(self, cap: Cap) -> list[Step]:
+        """A size that is no cap is run in full, with one look."""
+        return schedule(cap.size, cap.first) if cap.setting in self.caps else [Step(cap.size, LEVEL)]
+
+    def how_to_raise(self, cap: Cap) -> str:
+        """No size is promised to decide a claim: that depends on the true effect, which isn't known."""
+        if cap.is_all:
+            return "All the data that there is was used."
+        if cap.setting in self.caps:
+            return f"The sample is at its cap, which --icl-cap-factor={4 * self.cap_factor} raises."
+        if cap.setting == "rollouts":
+            return f"To ask every query again with new examples, give --icl-set=rollouts={4 * self.rollouts}."
+        option = "--icl-queries" if cap.setting == "queries" else f"--icl-set={cap.setting}"
+        return f"For a larger sample, give {option}={4 * cap.size}."
+
     def shots_on(self, task: str) -> tuple[int, ...]:
         """The first is the main one."""
         return self.shots if self.more_shots_on is None or task in self.more_shots_on else self.shots[:1]
@@ -91,6 +126,12 @@ class Settings(BaseModel):
         implied: dict[str, Any] = {}
         if "queries" in changes:
             implied |= {"task_queries": {}, "side_queries": 0 if self.side_queries == 0 else None}
+        if "queries" in changes or "side_queries" in changes:
+            implied["warned_queries"] = None
+        if "head_queries" in changes:
+            implied["internals_queries"] = changes["head_queries"]
+        given = {*changes, *implied, *(["queries"] if "task_queries" in changes else [])}
+        implied["caps"] = tuple(size for size in self.caps if size not in given)
         if "shots" in changes:
             implied["more_shots_on"] = None
         if tuple(changes.get("tasks", BUILT_IN_TASKS)) != BUILT_IN_TASKS:
@@ -110,7 +151,17 @@ class Settings(BaseModel):
 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {},
+    "full": {
+        "cap_factor": 10,
+        "more_shots_on": None,
+        "mechanism_tasks": None,
+        "warned_queries": 20,
+        "probe_prompts": 96,
+        "head_queries": 40,
+        "control_queries": 40,
+    },
     "gate": {
+        "caps": (),
         "sampling": "episodes",
         "queries": 1800,
         "task_queries": {},
@@ -118,6 +169,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "side_queries": 0,
     },
     "paper": {
+        "caps": (),
+        "warned_queries": None,
+        "internals_queries": 60,
         "mode": "generate",
         "layout": "paper",
         "max_tokens": 1024,
@@ -132,6 +186,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "probe_prompts": 600,
         "head_queries": 60,
         "held_out_queries": 60,
+        "control_queries": 60,
         "head_counts": (2, 3, 5, 10),
         "facts": None,
     },

@@ -10,7 +10,8 @@ from ..errors import IclError, NotApplicable
 from ..models.fields import fields_in_the_prompt
 from ..models.model import Model
 from ..models.requests import Mode, Prompt
-from .accuracy import chance, incompetence
+from ..stats.intervals import confidence
+from .accuracy import SMALLEST_EFFECT, accuracy, chance, incompetence
 from .answers.answering import Answering, Question
 from .answers.generated import Generated
 from .answers.judged import Judged
@@ -18,9 +19,10 @@ from .answers.likelihood import Likelihood
 from .answers.scorers import generates, scorer_for
 from .condition import Treatment
 from .episode import Episode, Trial, sweep
+from .look import Look
 from .missing import Scenario
 from .record import Answer, Key, Record, frame
-from .sample import Pin, Sample
+from .sample import Pin, Sample, cluster_of
 from .settings import Settings
 from .task import Task
 from .template import Template
@@ -39,10 +41,11 @@ class Study:
     label: str = ""  # marks the trials of a study that departs from the run's method
     dry_run: bool = False  # the model's results are random numbers
     pins: Mapping[str, Pin | None] = field(default_factory=dict)  # by task: the episodes that a baseline asked
+    look: Look = field(default_factory=Look)  # how much of each cap to use
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.task, self.settings, self.pins.get(self.task.name), self.model.backend.spec)
+        return Sample(self.task, self.settings, self.pins.get(self.task.name), self.model.backend.spec, self.look)
 
     @property
     def wording(self) -> Wording:
@@ -74,6 +77,14 @@ class Study:
     def on(self, task: Task) -> "Study":
         return replace(self, task=task)
 
+    def serving(self, *claims: str) -> "Study":
+        """The study for a sample that only these claims rest on. It stops growing once they are decided."""
+        return replace(self, look=self.look.serving(*claims))
+
+    def at_first_look(self) -> "Study":
+        """The study for a sample that is only shown, and so never grows."""
+        return replace(self, look=Look(share=0))
+
     def prompt(self, trial: Trial) -> Prompt:
         """The prompt that the answer follows directly."""
         if not self.template.has_fixed_form:
@@ -100,7 +111,10 @@ class Study:
         return self.answer(Trial(episode) for episode in self.episodes(shots))
 
     def episodes(self, shots: int | None = None, warned: bool = False) -> list[Episode]:
-        return self.sample.episodes(shots, side=warned or shots not in (None, 0, self.sample.shots[0]))
+        episodes = self.sample.episodes(shots, side=warned or shots not in (None, 0, self.sample.shots[0]))
+        if warned and self.mode == "choice" and self.settings.warned_queries is not None:
+            return episodes[: self.settings.warned_queries * self.sample.rollouts]
+        return episodes
 
     def chance(self) -> float:
         """The accuracy of the best constant guess. A model that generates an open answer is offered no candidates."""
@@ -108,9 +122,19 @@ class Study:
 
     def incompetence(self) -> str | None:
         """Why nothing can be said about a wrong example, or None if something can."""
-        # The whole sweep, because corrupted trials share their prefixes with clean ones and are cheapest with them.
-        reason = incompetence(self.sweep(), self.chance())
-        return None if self.dry_run else reason
+        cap, reason = self.sample.cap(), None
+        for step in self.settings.schedule(cap):
+            study = replace(self, look=Look(step.size / cap.size))
+            # The whole sweep, because corrupted trials share their prefixes with clean ones and are cheapest with them.
+            trials, guessing = study.sweep(), study.chance()
+            with confidence(step.level):
+                reason = incompetence(trials, guessing)
+                at_best = accuracy(trials[trials.condition == "clean"]).high
+            if self.dry_run or not reason:
+                return None
+            if at_best is not None and at_best < guessing + SMALLEST_EFFECT:
+                break
+        return reason
 
     def require_competence(self) -> None:
         if reason := self.incompetence():
@@ -137,6 +161,7 @@ class Study:
             model=self.model.name,
             task=self.task.name,
             query_id=episode.query_id,
+            cluster=cluster_of(episode) if episode.by_rule else None,
             rollout=episode.rollout,
             shots=len(episode.positions),
             wrong=condition.wrong,
