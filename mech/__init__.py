@@ -1,6 +1,9 @@
 """Mechanistic analyses and remedies: plain functions from a model and trials to tables."""
 
+from iclbench.models.requests import Steering
+
 from .ablation import Masks, ablate
+from .activations import Activations, activations
 from .auditing import audit
 from .export import export_checkpoint
 from .facts import load_facts, patch_facts
@@ -11,8 +14,11 @@ from .probes import train_probes
 from .repair import learn_gains
 
 __all__ = [
+    "Activations",
     "Masks",
+    "Steering",
     "ablate",
+    "activations",
     "audit",
     "export_checkpoint",
     "head_scores",

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
-from iclbench.models.requests import Head, HeadMask
+from iclbench.models.requests import Head, HeadMask, Intervention
 from iclbench.trials.episode import Episode, Trial, corruptions, sweep
 from iclbench.trials.study import Study
 
 from .heads import KINDS, HeadScores, Kind, head_scores
 from .treated import TreatedTrials, answer_together
 
-Masking = HeadMask | Sequence[HeadMask] | None  # one mask, a mask for each position of the wrong example, or none
+Masking = Intervention | Sequence[Intervention] | None  # one, one for each position of the wrong example, or none
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def ablate(
 
 
 def masked_trials(episodes: Sequence[Episode], way: Masking, clean: bool = True) -> list[Trial]:
-    if way is None or isinstance(way, HeadMask):
+    if way is None or isinstance(way, Intervention):
         return [trial.masked(way) for trial in (sweep(episodes) if clean else corruptions(episodes))]
     trials = [trial.masked(way[trial.condition.wrong[0]]) for trial in corruptions(episodes)]
     if clean:  # a clean trial has no position, so the masks take turns

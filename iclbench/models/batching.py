@@ -7,7 +7,7 @@ from math import inf
 from os.path import commonprefix
 from typing import TypeVar
 
-from .requests import Generate, HeadMask, Inspect, Request, Score
+from .requests import Capture, Generate, Inspect, Intervention, Request, Score
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
 NEW_PER_REPEATED = 6  # a batch holds at least this many tokens for each that the next one must compute again
@@ -38,6 +38,9 @@ class Costs:
             if not self.shares_prefixes:
                 return len(request.continuations) * count(text)
             return count(text.removeprefix(shared)) + sum(map(count, request.continuations))
+        if isinstance(request, Capture):  # a token that is read is computed, whether or not it is shared
+            is_shared = self.shares_prefixes and request.last_only
+            return count(text.removeprefix(shared) if is_shared else text)
         if isinstance(request, Inspect):
             if not self.shares_prefixes:
                 return (1 + len(request.variants)) * count(text)
@@ -47,7 +50,7 @@ class Costs:
             return tokens
         return inf  # patching and training are a batch by themselves
 
-    def layer_share(self, mask: HeadMask | None) -> float:
+    def layer_share(self, mask: Intervention | None) -> float:
         """The share of the layers that a masked prompt can't take from the plain one."""
         if mask is None or not self.layers or not self.shares_prefixes:
             return 1.0
@@ -81,7 +84,7 @@ def _order(request: Request) -> tuple[str, str, int]:
 
 def _with_shared_text(requests: list[R]) -> Iterator[tuple[R, str]]:
     """Each request, and how its prompt starts like the last one under the same mask."""
-    last_text: dict[HeadMask | None, str] = {}
+    last_text: dict[Intervention | None, str] = {}
     for request in requests:
         text = request.prompt.text
         yield request, commonprefix([text, last_text.get(request.mask, "")])

@@ -13,9 +13,10 @@ from .batching import CHARS_PER_TOKEN
 from .billing import estimated_tokens
 from .encoding import Tokens, shared_length
 from .fields import token_limit
-from .requests import Generate, Generation, HeadMask, Inspect, PatchSweep, Request, Score, Train
+from .requests import Capture, Generate, Generation, Inspect, Intervention, PatchSweep, Request, Score, Train
 
 BILLED = ("billed requests", "billed prompt tokens", "billed generated tokens, at most")
+_ANY_WIDTH = 2  # of an activation: nothing that is counted depends on it
 
 
 class DryRun:
@@ -35,7 +36,7 @@ class DryRun:
         yield {request: self._answer(request) for request in requests}
 
     def _count_prompt_tokens(self, requests: Sequence[Request]) -> None:
-        texts_by_mask: dict[HeadMask | None, list[str]] = defaultdict(list)
+        texts_by_mask: dict[Intervention | None, list[str]] = defaultdict(list)
         for request in requests:
             texts_by_mask[request.mask] += _texts(request)
         # Most masks get the same prompts, which are then tokenized once.
@@ -61,6 +62,8 @@ class DryRun:
                 return self._reply(request)
             case Inspect():
                 return self._internals(request)
+            case Capture():
+                return self._activations(request)
             case PatchSweep():
                 return self._patching_grids(request)
             case Train():
@@ -78,17 +81,26 @@ class DryRun:
         shape = self.backend.shape()
         layers, heads = shape.layers, shape.heads_per_layer
         prompts = 1 + len(request.variants)
-        width = 2  # nothing that is counted depends on it
         sizes = {
-            "residual": (prompts, layers, width),
+            "residual": (prompts, layers, _ANY_WIDTH),
             "lens": (prompts, layers, 2),
             "attribution": (prompts, layers, heads),
             "allocation": (len(request.spans), layers, heads),
             "sensitivity": (len(request.variants), layers, heads),
-            "means": (layers, heads, width),
+            "means": (layers, heads, _ANY_WIDTH),
             "scores": (prompts, len(request.continuations)),
         }
         return {part: self._random.random(sizes[part]) for part in (*request.parts, "scores")}
+
+    def _activations(self, request: Capture) -> dict[str, np.ndarray]:
+        shape, length = self.backend.shape(), len(self.backend.encoder.prompt(request.prompt))
+        tokens = 1 if request.last_only else length
+        sizes = {
+            "residual": (shape.layers, tokens, _ANY_WIDTH),
+            "heads": (shape.layers, tokens, shape.heads_per_layer, _ANY_WIDTH),
+            "attention": (shape.layers, shape.heads_per_layer, tokens, length),
+        }
+        return {part: self._random.random(sizes[part]) for part in request.parts}
 
     def _patching_grids(self, request: PatchSweep) -> dict[str, np.ndarray]:
         shape = self.backend.shape()

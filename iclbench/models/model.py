@@ -10,8 +10,10 @@ from typing import Any
 from ..errors import IclError, NotApplicable
 from .backend import Backend, open_backend
 from .cache import Cache
-from .requests import Generate, Generation, Head, HeadMask, Inspect, Mode, Prompt, Request, Score
+from .requests import Generate, Generation, Head, HeadMask, Inspect, Intervention, Mode, Prompt, Request, Score
 from .spec import Spec
+
+MaskLike = Intervention | Iterable[str | Head] | None  # heads that are named are zeroed
 
 HOW_TO_RESUME = "To keep the answers so far, repeat the command with --icl-resume, if the model is still the same."
 
@@ -40,14 +42,12 @@ class Model:
     def run(self, requests: Iterable[Request]) -> list[Any]:
         """Results in order. Nothing is computed twice, and weights load only if something is missing."""
         requests = list(requests)
-        if (version := self.backend.version()) != self._version:
-            self._version = version
-            self.forget()
+        self._forget_if_changed()
         distinct = list(dict.fromkeys(requests))
         missing = self._missing(distinct)
         for request in missing:
             self.backend.refuse_unsupported(request)
-        scope = self._cache_scope() if missing and version is None else None
+        scope = self._cache_scope() if missing and self._version is None else None
         if self.cache and scope:
             stored = self.cache.get(scope, missing)
             self._keep(stored)
@@ -66,10 +66,23 @@ class Model:
                 raise
         return [self._results[request] for request in requests]
 
-    def score(self, pairs: Iterable[tuple[str, str]], mask: Iterable[str | Head] = ()) -> list[float]:
-        """The log-probability of each (context, continuation), as raw text, with the heads in `mask` zeroed."""
-        heads = _mask(mask)
-        requests = [Score(Prompt.of(context), (continuation,), heads) for context, continuation in pairs]
+    def run_unkept(self, requests: Sequence[Request]) -> list[Any]:
+        """For large results, which are the caller's alone: they stay neither in memory nor in the cache."""
+        self._forget_if_changed()
+        for request in requests:
+            self.backend.refuse_unsupported(request)
+        results: dict[Request, Any] = {}
+        if requests:
+            self.backend.check(requests)
+            for batch in self.executor(list(dict.fromkeys(requests))):
+                results.update(batch)
+        self.counts["computed"] += len(results)
+        return [results[request] for request in requests]
+
+    def score(self, pairs: Iterable[tuple[str, str]], mask: MaskLike = ()) -> list[float]:
+        """The log-probability of each (context, continuation), as raw text, under a mask or a steering vector."""
+        intervention = as_intervention(mask)
+        requests = [Score(Prompt.of(context), (continuation,), intervention) for context, continuation in pairs]
         return [scores[0] for scores in self.run(requests)]
 
     def generate(
@@ -80,16 +93,18 @@ class Model:
         stop: Iterable[str] = (),
         chat: bool = False,
         thinking: bool = False,
-        mask: Iterable[str | Head] = (),
+        mask: MaskLike = (),
     ) -> list[Generation]:
         """Greedy continuations of raw text, or replies under the chat template."""
         if isinstance(prompts, str):
             raise IclError("generate takes a list of prompts: write [prompt].")
         if max_tokens < 1:
             raise IclError(f"max_tokens must be at least 1, not {max_tokens}.")
-        heads = _mask(mask)
+        intervention = as_intervention(mask)
         stops = (stop,) if isinstance(stop, str) else tuple(stop)
-        return self.run(Generate(Prompt.of(text, chat=chat), max_tokens, stops, thinking, heads) for text in prompts)
+        return self.run(
+            Generate(Prompt.of(text, chat=chat), max_tokens, stops, thinking, intervention) for text in prompts
+        )
 
     def uses_chat(self, mode: Mode) -> bool:
         return self.backend.uses_chat(mode)
@@ -103,6 +118,11 @@ class Model:
         """Free the weights and the results held in memory."""
         self.forget()
         self.backend.release()
+
+    def _forget_if_changed(self) -> None:
+        if (version := self.backend.version()) != self._version:
+            self._version = version
+            self.forget()
 
     def _missing(self, requests: Sequence[Request]) -> list[Request]:
         return [request for request in requests if request not in self._results]
@@ -145,9 +165,11 @@ def _storable(result: Any) -> Any:
     return result
 
 
-def _mask(heads: Iterable[str | Head]) -> HeadMask | None:
-    mask = HeadMask.of([heads] if isinstance(heads, str) else heads)
-    return mask if mask.heads else None
+def as_intervention(mask: MaskLike) -> Intervention | None:
+    if mask is None or isinstance(mask, Intervention):
+        return mask
+    zeroed = HeadMask.of([mask] if isinstance(mask, str) else mask)
+    return zeroed if zeroed.heads else None
 
 
 def load_model(spec: Any, cache: str | Path | None = None, *, tokenizer: Any = None) -> Model:

@@ -1,9 +1,11 @@
 """Work as data: every computation is a frozen, picklable value whose repr identifies it."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
 from ..errors import IclError
@@ -110,12 +112,45 @@ class HeadMask:
 
 
 @dataclass(frozen=True, slots=True)
+class Steering:
+    """Adds a vector to one block's output, at every token."""
+
+    layer: int
+    vector: tuple[float, ...]
+
+    def __hash__(self) -> int:  # as for a mask
+        return hash((self.layer, self.vector[:10]))
+
+    @classmethod
+    def of(cls, layer: int, vector: Any) -> "Steering":
+        """`vector` is a list, an array or a tensor."""
+        values = vector.tolist() if hasattr(vector, "tolist") else vector
+        is_flat = isinstance(values, list | tuple) and all(isinstance(value, Real) for value in values)
+        if not is_flat or not all(map(math.isfinite, values)):
+            raise IclError("A steering vector is one row of finite numbers, such as residual[layer, -1].")
+        if not isinstance(layer, Integral):
+            raise IclError(f"Steering takes a layer's number and then a vector, and {layer!r} is no such number.")
+        return cls(int(layer), tuple(map(float, values)))
+
+    @property
+    def first_layer(self) -> int:
+        return self.layer
+
+    def __str__(self) -> str:
+        return f"steer L{self.layer} {crc32(repr(self.vector).encode()):08x}"
+
+
+Intervention = HeadMask | Steering
+"""What a request's `mask` may be."""
+
+
+@dataclass(frozen=True, slots=True)
 class Score:
     """Log-probabilities of continuations, all from one common prefix. Result: a list of floats."""
 
     prompt: Prompt
     continuations: tuple[str, ...]
-    mask: HeadMask | None = None
+    mask: Intervention | None = None
     ends_turn: bool = False  # each continuation is a whole reply, so the token that ends the turn is scored with it
 
 
@@ -127,7 +162,7 @@ class Generate:
     max_tokens: int
     stop: tuple[str, ...] = ()
     thinking: bool = False
-    mask: HeadMask | None = None
+    mask: Intervention | None = None
     fields: str = ""  # a JSON object of further request fields, such as response_format
 
 
@@ -168,13 +203,28 @@ class Inspect:
     parts: tuple[str, ...]
     readout: Readout | None = None
     spans: tuple[tuple[int, int], ...] = ()
-    mask: HeadMask | None = None
+    mask: Intervention | None = None
     continuations: tuple[str, ...] = ()
 
     @property
     def scores(self) -> list[Score]:
         prompts = (self.prompt, *self.variants) if self.continuations else ()
         return [Score(prompt, self.continuations, self.mask) for prompt in prompts]
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    """Activations at every token, or at the last. Result: an array for each of `parts`, NaN where a layer lacks it.
+
+    residual   [layer, token, width]                 each block's output
+    heads      [layer, token, head, width]           each head's output
+    attention  [layer, head, token, attended token]  the attention weights
+    """
+
+    prompt: Prompt
+    parts: tuple[str, ...]
+    last_only: bool = False
+    mask: Intervention | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,4 +261,4 @@ class Train:
         return max((score.prompt for step in self.steps for score in step), key=lambda prompt: len(prompt.text))
 
 
-Request = Score | Generate | Inspect | PatchSweep | Train
+Request = Score | Generate | Inspect | Capture | PatchSweep | Train

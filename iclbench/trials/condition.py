@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..models.requests import HeadMask
+from ..models.requests import Intervention
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,7 +11,7 @@ class Treatment:
 
     label: str = ""  # names what the other fields don't, such as a remedy
     warned: bool = False  # the prompt says to follow the majority
-    mask: HeadMask | None = None
+    mask: Intervention | None = None
     control: bool = False  # the episode's control example, which doesn't bear on the query, is wrong
     kept: tuple[int, ...] | None = None  # the examples to show, by index and in this order; by default all
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..errors import IclError
-from ..models.requests import HeadMask
+from ..models.requests import Intervention
 from .condition import CLEAN, UNTREATED, Condition, Treatment
 
 
@@ -119,7 +119,7 @@ class Trial:
     def under(self, treatment: Treatment) -> "Trial":
         return Trial(self.episode, replace(self.condition, treatment=treatment))
 
-    def masked(self, mask: HeadMask | None) -> "Trial":
+    def masked(self, mask: Intervention | None) -> "Trial":
         return self.under(replace(self.condition.treatment, mask=mask))
 
 

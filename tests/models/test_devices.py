@@ -12,16 +12,31 @@ from pretend_devices import PretendDevices
 
 from iclbench import IclError, load_model
 from iclbench.models import devices
-from iclbench.models.requests import Generate, Head, HeadMask, Inspect, PatchSweep, Prompt, Readout, Score, Train
+from iclbench.models.requests import (
+    Capture,
+    Generate,
+    Head,
+    HeadMask,
+    Inspect,
+    PatchSweep,
+    Prompt,
+    Readout,
+    Score,
+    Steering,
+    Train,
+)
 
 GIB = 1 << 30
 PROMPT, OTHER = Prompt.of("A shared opening. 1 + 2 ="), Prompt.of("A shared opening. 1 + 3 =")
 MEAN = HeadMask((Head(2, 1),), fill=((0.5,) * 8,))
+STEERING = Steering(2, (0.5, -0.5) * 16)
 PARTS = ("residual", "lens", "attribution", "allocation", "sensitivity", "means")
 REQUESTS = [
-    *(Score(prompt, (" 3", " 45"), mask) for prompt in (PROMPT, OTHER) for mask in (None, MEAN)),
+    *(Score(prompt, (" 3", " 45"), mask) for prompt in (PROMPT, OTHER) for mask in (None, MEAN, STEERING)),
     Generate(PROMPT, 2),
     Generate(OTHER, 4, mask=MEAN),
+    Generate(OTHER, 3, mask=STEERING),
+    Capture(PROMPT, ("residual", "heads", "attention")),
     Inspect(PROMPT, (OTHER,), PARTS, Readout("answer", (" 3", " 4")), ((2, 8),), None, (" 3", " 4")),
     PatchSweep(PROMPT, OTHER, (" 3", " 4"), ("residual", "head", "mlp")),
     Train(((Score(PROMPT, (" 3", " 4")),),), ("Some text",), 0.05, 1.0),

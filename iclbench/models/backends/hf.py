@@ -15,7 +15,7 @@ from ..checkpoint import Checkpoint
 from ..devices import free_bytes, is_out_of_memory, prepare_for_torch, refuse_shared_gpu
 from ..gains import Gains
 from ..quiet import quiet_bars
-from ..requests import Generate, Request
+from ..requests import Capture, Generate, Request, Steering
 from ..spec import Spec
 from .local import LocalBackend
 
@@ -166,8 +166,34 @@ class Transformers(LocalBackend):
 
     def check(self, requests: Sequence[Request]) -> None:
         for mask in {request.mask for request in requests if request.mask}:
-            self.shape().check(mask.heads)
+            if isinstance(mask, Steering):
+                self._check_steering(mask)
+            else:
+                self.shape().check(mask.heads)
         super().check(requests)
+        if captures := [request for request in requests if isinstance(request, Capture)]:
+            self._check_room_for(captures)
+
+    def _check_steering(self, steering: Steering) -> None:
+        layers, width = len(self._anatomy.layers_with("output")), self._anatomy.config.hidden_size
+        if not 0 <= steering.layer < layers:
+            raise IclError(f"There is no layer {steering.layer}: this model's layers run from 0 to {layers - 1}.")
+        if len(steering.vector) != width:
+            raise IclError(f"The steering vector has {len(steering.vector)} numbers, and this model's needs {width}.")
+
+    def _check_room_for(self, captures: Sequence[Capture]) -> None:
+        from ..engine.capturing import captured_bytes
+
+        sizes = [
+            captured_bytes(self._anatomy, request, len(self.encoder.prompt(request.prompt))) for request in captures
+        ]
+        needed = sum(sizes) + 3 * max(sizes)  # a result is copied while it is put together
+        [free] = free_bytes(["cpu"])
+        if needed > free:
+            raise IclError(
+                f"These activations need {needed / GIB:.1f} GiB of memory, and {free / GIB:.1f} GiB are free. "
+                "Ask for fewer prompts or parts at a time, or give last_only=True."
+            )
 
     def load_module(self, dtype: str | None = None) -> Any:
         """The transformers model, with the spec's adapter and gains applied."""

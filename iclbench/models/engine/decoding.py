@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from ..encoding import Tokens, shared_length
-from ..requests import HeadMask
+from ..requests import Intervention
 from .attention import Formula, additive, handled_by
 from .engine import Engine
 from .forest import Forest, TokenSequence
@@ -30,7 +30,7 @@ _STEPS_BETWEEN_PREFILLS = 4  # so that short replies needn't wait until every pr
 class Reply:
     prompt: Tokens
     max_tokens: int
-    mask: HeadMask | None
+    mask: Intervention | None
     is_whole: Callable[[list[int]], bool]  # whether the reply ends with these tokens
     tokens: list[int] = field(default_factory=list)
     entropies: list[float] = field(default_factory=list)
@@ -92,14 +92,14 @@ class _Masks:
     def applied(self, mask_numbers: Tensor) -> Iterator[None]:
         """`mask_numbers` has an entry for each reply in the call."""
 
-        def masked(layer: int, heads: Tensor) -> Tensor:
-            by_token = heads.reshape(-1, heads.shape[-1])
+        def masked(site: str, layer: int, activation: Tensor) -> Tensor:
+            by_token = activation.reshape(-1, activation.shape[-1])
             numbers = mask_numbers[:, None].expand(-1, len(by_token) // len(mask_numbers)).flatten()
-            return self._table.apply(layer, by_token, numbers).view(heads.shape)
+            return self._table.apply(site, layer, by_token, numbers).view(activation.shape)
 
         with ExitStack() as stack:
-            for layer in self._table.layers:
-                stack.enter_context(intercept(self._anatomy.site("head", layer), partial(masked, layer)))
+            for site, layer in self._table.places:
+                stack.enter_context(intercept(self._anatomy.site(site, layer), partial(masked, site, layer)))
             yield
 
 
@@ -116,7 +116,7 @@ class _Decoder:
         self._keys: list[Tensor] = []  # for each layer: [slot, head, position, width]
         self._values: list[Tensor] = []
         self._steps_since_prefill = 0
-        self._last_prompts: dict[HeadMask | None, Tokens] = {}
+        self._last_prompts: dict[Intervention | None, Tokens] = {}
 
     def advance(self) -> list[Reply]:
         """Do a batch's worth of work. Returns the replies that it finished."""

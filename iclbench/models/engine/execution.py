@@ -13,7 +13,8 @@ from ..batching import Costs, split
 from ..devices import is_out_of_memory
 from ..encoding import Tokens
 from ..local_fields import Decoding
-from ..requests import Generate, Inspect, PatchSweep, Request, Score, Train
+from ..requests import Capture, Generate, Inspect, PatchSweep, Request, Score, Train
+from .capturing import capture
 from .decoding import Reply, decode
 from .engine import Engine
 from .inspection import inspect
@@ -91,6 +92,8 @@ class Execution:
                 yield from self._generate(batch, prefixes)
             case Inspect():
                 yield dict(zip(batch, inspect(engine, encoder, batch, prefixes), strict=True))
+            case Capture():
+                yield dict(zip(batch, capture(engine, encoder, batch, prefixes), strict=True))
             case PatchSweep():
                 yield {request: patch_each(engine, encoder, request) for request in batch}
             case Train():

@@ -14,7 +14,7 @@ import numpy as np
 from torch import Tensor
 
 from ..encoding import Tokens, shared_length
-from ..requests import HeadMask
+from ..requests import Intervention
 
 Point = tuple[int, int]  # a sequence's index, and a position in it
 _NO_NODES = np.zeros(0, dtype=np.int64)
@@ -34,7 +34,7 @@ class Patch:
 @dataclass(frozen=True, slots=True)
 class TokenSequence:
     tokens: Tokens
-    mask: HeadMask | None = None
+    mask: Intervention | None = None
     patch: Patch | None = None  # never together with a mask
 
 
@@ -57,7 +57,7 @@ class Forest:
         self.size = 0
         self.depth = max(len(sequence.tokens) for sequence in sequences)
         self.masks = list(dict.fromkeys([None, *(sequence.mask for sequence in sequences)]))
-        self.trees: dict[HeadMask | None, Tree] = {}
+        self.trees: dict[Intervention | None, Tree] = {}
         self._paths: list[Path] = []
         paths = self._grow_trees() if share else [self._padded_row(sequence) for sequence in sequences]
 
@@ -95,7 +95,7 @@ class Forest:
 
     def _grow_trees(self) -> list[Path]:
         """A plain tree, a tree for each mask, and a branch for each patch. Returns each sequence's path."""
-        by_mask: dict[HeadMask | None, set[Tokens]] = defaultdict(set)
+        by_mask: dict[Intervention | None, set[Tokens]] = defaultdict(set)
         for sequence in self.sequences:
             by_mask[sequence.mask].add(sequence.tokens)
         for mask in self.masks:

@@ -51,8 +51,7 @@ class Hooks:
     @contextmanager
     def attached(self, record_weights: bool = False) -> Iterator[None]:
         """`record_weights` takes attention weights from the attention modules' own output."""
-        places = set(self._patches)
-        places.update(("head", layer) for layer in self._masks.layers)
+        places = {*self._patches, *self._masks.places}
         for name in self.watched_nodes:
             places.update((name, layer) for layer in self.anatomy.layers_with(name))
         with ExitStack() as stack:
@@ -86,8 +85,8 @@ class Hooks:
 
     def _visit(self, site: str, layer: int, activation: Tensor) -> Tensor:
         by_row = activation.reshape(len(self._nodes), -1)
-        if site == "head" and layer in self._masks.layers:
-            by_row = self._masks.apply(layer, by_row, self._mask_numbers.index_select(0, self._index))
+        if (site, layer) in self._masks.places:
+            by_row = self._masks.apply(site, layer, by_row, self._mask_numbers.index_select(0, self._index))
         if (site, layer) in self._patches:
             by_row = self._patched(by_row, site, layer)
         points, rows = self.watching(site, layer)

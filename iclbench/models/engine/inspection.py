@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...errors import NotApplicable
+from ..backend import Shape
 from ..encoding import Encoder
 from ..requests import Inspect
 from .attribution import head_contributions, logit_direction
@@ -85,10 +86,10 @@ class _Inspection:
         return {name: _PARTS[name].reduce(self).cpu().numpy() for name in self.request.parts}
 
     def residual(self) -> Tensor:
-        return self._stack(self._by_layer("output", "last"))
+        return stack_layers(self._by_layer("output", "last"), self.shape)
 
     def lens(self) -> Tensor:
-        hidden = self._stack(self._by_layer("output", "readout"))
+        hidden = stack_layers(self._by_layer("output", "readout"), self.shape)
         pieces = []
         for rows in hidden.flatten(0, 1).to(self.engine.module.dtype).split(2 * self.engine.logit_rows()):
             probabilities = self.engine.logits(rows).softmax(-1)
@@ -108,10 +109,10 @@ class _Inspection:
         contributions = {}
         for layer, heads in self._by_layer("head", "readout").items():
             contributions[layer] = head_contributions(anatomy, layer, heads, projected[layer], direction)
-        return self._stack(contributions)
+        return stack_layers(contributions, self.shape)
 
     def allocation(self) -> Tensor:
-        weights = self._stack(self._by_layer("weights", "reference"))[0]
+        weights = stack_layers(self._by_layer("weights", "reference"), self.shape)[0]
         starts, ends = np.array(self.encoder.offsets(self.request.prompt)).T
         means = []
         for first, last in self.request.spans:
@@ -122,29 +123,31 @@ class _Inspection:
         return torch.stack(means)
 
     def sensitivity(self) -> Tensor:
-        heads = self._by_head("last")
+        heads = stack_heads(self._by_layer("head", "last"), self.shape)
         reference, variants = heads[0], heads[1:]
         return (variants - reference).norm(dim=-1) / (reference.norm(dim=-1) + EPSILON)
 
     def means(self) -> Tensor:
-        return self._by_head("every").mean(0)
+        return stack_heads(self._by_layer("head", "every"), self.shape).mean(0)
 
     def _by_layer(self, site: str, where: Where) -> dict[int, Tensor]:
         return {layer: values[self._rows[site, where]] for layer, values in self._activations[site].items()}
 
-    def _by_head(self, where: Where) -> Tensor:
-        """[row, layer, head, width]. Where layers differ in width, the narrower heads end in zeros."""
-        by_layer = self._by_layer("head", where)
-        widest = max(values.shape[-1] for values in by_layer.values()) // self.shape.heads_per_layer
-        for layer, values in by_layer.items():
-            heads = values.unflatten(1, (self.shape.heads_per_layer, -1))
-            by_layer[layer] = pad(heads, (0, widest - heads.shape[-1]))
-        return self._stack(by_layer)
 
-    def _stack(self, by_layer: dict[int, Tensor]) -> Tensor:
-        """[row, layer, …] in float32, with NaN in the layers that lack the site."""
-        lacking = torch.full_like(next(iter(by_layer.values())), torch.nan, dtype=torch.float32)
-        return torch.stack([by_layer.get(layer, lacking).to(lacking) for layer in range(self.shape.layers)], 1)
+def stack_layers(by_layer: dict[int, Tensor], shape: Shape) -> Tensor:
+    """[row, layer, …] in float32, with NaN in the layers that lack the site."""
+    lacking = torch.full_like(next(iter(by_layer.values())), torch.nan, dtype=torch.float32)
+    return torch.stack([by_layer.get(layer, lacking).to(lacking) for layer in range(shape.layers)], 1)
+
+
+def stack_heads(by_layer: dict[int, Tensor], shape: Shape) -> Tensor:
+    """[row, layer, head, width]. Where layers differ in width, the narrower heads end in zeros."""
+    widest = max(values.shape[-1] for values in by_layer.values()) // shape.heads_per_layer
+    padded = {}
+    for layer, values in by_layer.items():
+        heads = values.unflatten(1, (shape.heads_per_layer, -1))
+        padded[layer] = pad(heads, (0, widest - heads.shape[-1]))
+    return stack_layers(padded, shape)
 
 
 class _Part(NamedTuple):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..encoding import Tokens, shared_length
-from ..requests import HeadMask
+from ..requests import Intervention
 from .forest import Forest, Path
 
 
@@ -61,7 +61,7 @@ class PrefixCache:
 
     def __init__(self, tokens_each: int) -> None:
         self._tokens_each = tokens_each
-        self._prefixes: dict[tuple[HeadMask | None, bool], _Prefix] = {}
+        self._prefixes: dict[tuple[Intervention | None, bool], _Prefix] = {}
 
     def attach(self, forest: Forest, read_nodes: np.ndarray, long_rope: bool, device: torch.device) -> Handover:
         """Take the nodes that are known out of the forest's work. Those in `read_nodes` are computed all the same."""
@@ -90,7 +90,7 @@ class PrefixCache:
         return Handover(incoming, outgoing, device)
 
 
-def _last_paths(forest: Forest) -> dict[HeadMask | None, Path]:
+def _last_paths(forest: Forest) -> dict[Intervention | None, Path]:
     """In each tree, the path of the last sequence that uses it."""
     paths = {}
     for sequence in forest.sequences:
@@ -100,7 +100,7 @@ def _last_paths(forest: Forest) -> dict[HeadMask | None, Path]:
     return paths
 
 
-def _place(prefix: _Prefix, forest: Forest, mask: HeadMask | None) -> _Placed:
+def _place(prefix: _Prefix, forest: Forest, mask: Intervention | None) -> _Placed:
     """As much of a prefix as the mask's tree holds."""
     path = max(forest.trees[mask].values(), key=lambda path: shared_length([path.tokens, prefix.tokens]))
     length = shared_length([path.tokens, prefix.tokens])

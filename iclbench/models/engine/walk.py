@@ -15,6 +15,8 @@ from .embedding import BlockArguments, Embedding
 from .hooks import Hooks
 from .prefixes import Handover
 
+_WEIGHT_ROWS = 32  # tokens whose attention weights are worked out together
+
 KeyValueReader = Callable[[int, Tensor, Tensor], None]
 """Receives a layer's number, and its keys and values as [node, head, width]."""
 
@@ -167,9 +169,20 @@ class Walk:
         """Only the watched tokens' rows of the attention matrix are ever formed."""
         layer, chunk = self._step.layer, self._step.chunk
         points, rows = self.hooks.watching("weights", layer)
-        for point, row in zip(points, rows, strict=True):
-            ancestors, visible = self._ancestors(chunk.index[row : row + 1], self.forest.depth)
-            keys = self._keys[ancestors.to(query.device)].transpose(1, 2)
-            grouped = query[row].unflatten(0, (keys.shape[1], -1))[None]
-            weights = formula.weights(grouped, keys, additive(visible.to(query.device), torch.float32))
-            self.hooks.record("weights", layer, np.array([point]), weights.flatten(1, 2))
+        for first in range(0, len(points), _WEIGHT_ROWS):
+            part = slice(first, first + _WEIGHT_ROWS)
+            ancestors, visible = self._ancestors(chunk.index[rows[part]], self.forest.depth)
+            weights = _weights_by_position(query[rows[part]], self._keys, ancestors.to(query.device), formula)
+            self.hooks.record("weights", layer, points[part], weights * visible.to(query.device)[:, None])
+
+
+def _weights_by_position(query: Tensor, keys: Tensor, ancestors: Tensor, formula: Formula) -> Tensor:
+    """[row, head, position]: how much each row's query attends to its ancestor there."""
+    rows, heads, _ = query.shape
+    nodes, columns = ancestors.unique(return_inverse=True)
+    is_ancestor = columns.new_zeros(rows, len(nodes), dtype=torch.bool).scatter_(1, columns, True)
+    group = heads // keys.shape[1]
+    grouped = query.transpose(0, 1).reshape(1, keys.shape[1], group * rows, -1)
+    mask = additive(is_ancestor, torch.float32).repeat(group, 1)
+    weights = formula.weights(grouped, keys[nodes].transpose(0, 1)[None], mask).view(heads, rows, -1)
+    return weights.gather(2, columns.expand(heads, -1, -1)).transpose(0, 1)
