@@ -5,6 +5,7 @@ from iclbench.models.requests import Steering
 from .ablation import Masks, ablate
 from .activations import Activations, activations
 from .auditing import audit
+from .auditing.pool import audit_pool
 from .export import export_checkpoint
 from .facts import load_facts, patch_facts
 from .heads import head_scores
@@ -20,6 +21,7 @@ __all__ = [
     "ablate",
     "activations",
     "audit",
+    "audit_pool",
     "export_checkpoint",
     "head_scores",
     "learn_gains",
