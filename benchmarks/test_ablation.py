@@ -89,7 +89,7 @@ class Way(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tested:
+class Comparison:
     """The same held-out trials without a mask, under one, and under the random one that it failed to beat."""
 
     way: Way
@@ -101,8 +101,8 @@ class Tested:
 
 @dataclass(frozen=True)
 class Data:
-    judged: dict[str, Tested]  # by the values of KIND_OF_CLAIM
-    shown: list[Tested]
+    judged: dict[str, Comparison]  # by the values of KIND_OF_CLAIM
+    shown: list[Comparison]
     heads: dict[Kind, str]
 
 
@@ -133,11 +133,11 @@ def collect(study: Study) -> Data:
     ]
     others = [way for way in others if way not in ways.values()]
     unmasked, *masked = ablate(study, [None, *(way.masking(masks) for way in others)], episodes=first)
-    shown = [Tested(way, unmasked, trials) for way, trials in zip(others, masked, strict=True)]
+    shown = [Comparison(way, unmasked, trials) for way, trials in zip(others, masked, strict=True)]
     return Data(judged, shown, {kind: str(masks.top(kind)) for kind in KINDS})
 
 
-def _test(masks: Masks, claim: str, way: Way, episodes: list[Episode]) -> Tested:
+def _test(masks: Masks, claim: str, way: Way, episodes: list[Episode]) -> Comparison:
     study, kind, chosen = masks.study, KIND_OF_CLAIM[claim], way.masking(masks)
     unmasked, masked = ablate(study, [None, chosen], episodes=episodes)
 
@@ -151,7 +151,7 @@ def _test(masks: Masks, claim: str, way: Way, episodes: list[Episode]) -> Tested
     if not raced and (survives or study.dry_run):
         raced = race(masks, chosen, merit)
     rival = ablate(study, [raced.rival], False, episodes)[0] if raced and raced.rival else None
-    return Tested(way, unmasked, masked, raced, rival)
+    return Comparison(way, unmasked, masked, raced, rival)
 
 
 def estimate(data: Data) -> Finding:

@@ -11,8 +11,8 @@ from iclbench.findings.benchmark import Benchmark, Claim
 from iclbench.findings.criterion import positive
 from iclbench.findings.finding import Finding, plotted
 from iclbench.findings.words import points
-from iclbench.stats.intervals import Estimate, difference
-from iclbench.trials.accuracy import accuracy, against_clean
+from iclbench.stats.intervals import Estimate
+from iclbench.trials.accuracy import accuracy, against_clean, change
 from iclbench.trials.condition import Treatment
 from iclbench.trials.episode import Trial, corruptions, sweep
 from iclbench.trials.study import Study
@@ -88,7 +88,7 @@ def estimate(data: Data) -> Finding:
     drops = {}
     for shots, trials in data.sweeps.items():
         corrupted, is_main = against_clean(trials), shots == main_shots
-        drops[shots] = difference(corrupted["drop"], corrupted.cluster)
+        drops[shots] = change(corrupted["drop"], corrupted)
         finding.add("clean_accuracy", _clean_accuracy(trials), shots=shots, headline="clean" if is_main else None)
         finding.add("corrupted_accuracy", accuracy(corrupted), shots=shots, headline="one wrong" if is_main else None)
         finding.add("drop", drops[shots], shots=shots, headline="cost" if is_main else None)
@@ -100,7 +100,7 @@ def estimate(data: Data) -> Finding:
         finding.not_run("drop_with_many", because="Add --icl-shots=4,8.")
 
     if len(recovered := _recovered(data).query("shots == @main_shots")):
-        finding.add("warning_gain", difference(recovered.gain, recovered.cluster), paper=PAPER_WARNING_GAIN)
+        finding.add("warning_gain", change(recovered.gain, recovered), paper=PAPER_WARNING_GAIN)
     if not data.can_warn:
         finding.cannot_measure("warning_gain", because="Your prompt is sent as it is, so no warning is added to it.")
     elif not data.reasons:
@@ -112,7 +112,7 @@ def estimate(data: Data) -> Finding:
 
     if len(data.controls):
         controls = against_clean(pd.concat([data.sweeps[main_shots], data.controls]), "control")
-        finding.add("control_drop", difference(controls["drop"], controls.cluster))
+        finding.add("control_drop", change(controls["drop"], controls))
     return finding
 
 
@@ -135,7 +135,7 @@ def show(data: Data, finding: Finding) -> None:
 
     rows = []  # the paper's figure 2
     for (shots, position), trials in _recovered(data).groupby(["shots", "position"]):
-        rows.append({"shots": shots, "position": position, **plotted(difference(trials.gain, trials.cluster), "gain")})
+        rows.append({"shots": shots, "position": position, **plotted(change(trials.gain, trials), "gain")})
     title, reference = "Accuracy with a warning, minus accuracy without", ("paper's mean", PAPER_WARNING_GAIN)
     roles = {"x": "position", "y": "gain", "column": "shots"}
     finding.figure("lines", "warning", pd.DataFrame(rows), title, reference=reference, **roles)

@@ -13,8 +13,7 @@ from iclbench.findings.benchmark import Benchmark, Claim
 from iclbench.findings.criterion import Known, positive
 from iclbench.findings.finding import Finding, plotted
 from iclbench.findings.words import percent
-from iclbench.stats.intervals import difference
-from iclbench.trials.accuracy import accuracy
+from iclbench.trials.accuracy import accuracy, change
 from iclbench.trials.study import Study
 
 EXPLANATION = """A wrong example can only matter to a model that learns from its examples. This compares accuracy with
@@ -60,7 +59,7 @@ def estimate(data: Data) -> Finding:
         finding.add("accuracy", accuracy(trials), shots=shots, headline=None if shots else "no examples")
     finding.add("chance", data.chance)
     gained = data.clean[data.main_shots].correct.astype(int) - data.clean[0].correct.astype(int)
-    finding.add("gain_from_examples", difference(gained, data.clean[0].cluster))
+    finding.add("gain_from_examples", change(gained, data.clean[0]))
     return finding
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from iclbench.stats.intervals import Estimate, difference, relative
+from iclbench.stats.intervals import Estimate, relative
 from iclbench.stats.position import fall_in_variance
-from iclbench.trials.accuracy import accuracy
+from iclbench.trials.accuracy import accuracy, change
 from iclbench.trials.episode import Trial
 from iclbench.trials.study import Study
 
@@ -38,7 +38,7 @@ class TreatedTrials:
 
     def gain(self, over: np.ndarray) -> Estimate:
         """In corrupted accuracy, over another treatment's `hits`."""
-        return difference(self.hits - over, self.corrupted.cluster)
+        return change(self.hits - over, self.corrupted)
 
     def relative_gain(self, over: np.ndarray) -> Estimate:
         return relative(self.hits - over, over, self.corrupted.cluster)

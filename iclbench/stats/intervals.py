@@ -117,20 +117,22 @@ def proportion(hits: Any, clusters: Any = None) -> Estimate:
     return Estimate(plain.value, *_wilson(plain.value, effective, critical_z()), plain.n)
 
 
-def difference(changes: Any, clusters: Any = None, level: float | None = None) -> Estimate:
+def difference(changes: Any, clusters: Any = None, level: float | None = None, *, queries: Any = None) -> Estimate:
     """The mean of paired changes between −1 and 1.
 
     A t interval shrinks to nothing when few trials flip. But a true mean μ needs flips, which bring a variance of at
     least size × |μ| − μ², where size is a changed cluster's typical change. So the interval also holds every μ that a
     score test with that variance accepts. With no flips at all this is Wilson's bound, about 3.8 / n.
+    Where a cluster holds several `queries`, each of them counts as a chance to flip.
     """
     plain = mean(changes, clusters, level)
     if plain.value is None or plain.low is None or plain.high is None:
         return plain
-    means = _totals(changes, clusters) / _totals(np.ones(len(changes)), clusters)
+    queries = clusters if queries is None else queries
+    means = _totals(changes, queries) / _totals(np.ones(len(changes)), queries)
     size = (np.square(means).sum() + 1) / (np.abs(means).sum() + 1)
 
-    k, bounds = critical_z(level) ** 2 / plain.n, [plain.low, plain.high]
+    k, bounds = critical_z(level) ** 2 / len(means), [plain.low, plain.high]
     for sign in (1, -1):  # the μ of each sign with (μ − value)² = z² (size × |μ| − μ²) / n
         b = 2 * sign * plain.value + k * size
         if b > 0 and (root := b * b - 4 * (1 + k) * plain.value**2) >= 0:

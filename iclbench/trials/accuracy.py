@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
-from ..stats.intervals import Estimate, proportion
+from ..stats.intervals import Estimate, difference, proportion
 from .episode import Episode
 
 SMALLEST_EFFECT = 0.03  # of interest, in an accuracy
@@ -13,6 +14,11 @@ SMALLEST_EFFECT = 0.03  # of interest, in an accuracy
 
 def accuracy(trials: pd.DataFrame) -> Estimate:
     return proportion(trials.correct, trials.cluster)
+
+
+def change(changes: Any, trials: pd.DataFrame) -> Estimate:
+    """The mean of paired changes in accuracy, one for each of the trials."""
+    return difference(changes, trials.cluster, queries=trials.query_id)
 
 
 def against_clean(trials: pd.DataFrame, condition: str = "corrupted") -> pd.DataFrame:

@@ -17,7 +17,7 @@ from .task import Task
 from .trained import parsed, trained_queries
 
 Draw = tuple[int, int]  # a query's index, and a rollout
-CHOOSING_SHARE = 0.4  # of a task's inputs are for choosing heads, and the rest for testing them
+CHOOSING_SHARE = 0.3  # of a task's inputs are for choosing heads, and the rest for testing them
 MOST_FOR_MECHANISM = 5000  # queries
 FRESH = 1 << 20  # rollouts from here on are in no other sample
 
@@ -170,7 +170,8 @@ class Sample:
             raise NotApplicable(f"{self.task.name} has {len(self.order)} queries, too few to hold some out.")
         cluster_by_query = {index: self._cluster(index) for index in self.order[:MOST_FOR_MECHANISM]}
         clusters = list(dict.fromkeys(cluster_by_query.values()))
-        for_choosing = set(clusters[-ceil(CHOOSING_SHARE * len(clusters)) :])
+        size = max(ceil(CHOOSING_SHARE * len(clusters)), min(FEWEST_CLUSTERS, len(clusters) // 2))
+        for_choosing = set(clusters[-size:])
         choosing = [index for index, cluster in cluster_by_query.items() if cluster in for_choosing]
         testing = [index for index, cluster in cluster_by_query.items() if cluster not in for_choosing]
         return self._spread(choosing), self._spread(testing)

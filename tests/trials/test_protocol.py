@@ -46,7 +46,8 @@ def test_the_paper_preset_asks_the_papers_queries_three_times():
 
 
 def test_heads_are_chosen_and_tested_on_different_queries():
-    chosen, tested = study(head_queries=20).sample.split()
+    sample = study(head_queries=20).sample
+    chosen, tested = sample.for_internals(), sample.held_out(180)
     assert {episode.query for episode in chosen}.isdisjoint(episode.query for episode in tested)
 
 
