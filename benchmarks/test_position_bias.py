@@ -32,6 +32,8 @@ CLAIMS = [
 def collect(study: Study) -> pd.DataFrame:
     if study.task.fixed_shots:
         raise NotApplicable("Your examples never move, so their places can't be told from what they say.")
+    if study.task.retrieval:
+        raise NotApplicable("The nearest example always stands last, so its place can't be told from its nearness.")
     return study.sweep()
 
 

@@ -11,6 +11,8 @@ _NAMES_BY_MODULE = {
     "errors": ["IclError", "NotApplicable"],
     "models.model": ["Model", "load_model"],
     "data.loading": ["load_study", "load_task"],
+    "retrieval.pool": ["Pool"],
+    "retrieval.task": ["Retrieved"],
     "runs.run": ["Run", "load_run"],
     "findings.benchmark": ["Benchmark", "Claim"],
     "findings.criterion": ["above", "below", "negative", "positive", "within"],

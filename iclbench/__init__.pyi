@@ -13,6 +13,8 @@ from .findings.finding import Finding as Finding
 from .findings.suite import run as run
 from .models.model import Model as Model
 from .models.model import load_model as load_model
+from .retrieval.pool import Pool as Pool
+from .retrieval.task import Retrieved as Retrieved
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .stats.intervals import Estimate as Estimate

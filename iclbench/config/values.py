@@ -51,7 +51,7 @@ class Given:
             return [self._if_file(line) for line in lines] if option.name in ("model", "task") else lines
         if option.kind == "path" and text not in ("", "none"):
             return os.path.relpath(self._root / os.path.expanduser(text))
-        if option.name == "scorer":
+        if option.name in ("scorer", "retriever"):
             return self._if_file(text)
         if option.kind in ("number", "flag"):
             text = re.sub(r"\s[#;].*", "", text).strip()  # a trailing comment

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import IclError
 from ..models.model import Model, load_model
+from ..retrieval.features import TFIDF
 from ..trials.answers.scorers import scorer_for
 from ..trials.episode import FEWEST_SHOTS
 from ..trials.registry import named_task, task_names
@@ -14,6 +15,7 @@ from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from ..trials.task import Task
 from .prompts.prompt_task import prompt_task
+from .retrieval_tasks import retrieval_task
 from .table_tasks import table_task
 from .tables import SUFFIXES
 from .taskfile import TaskFile
@@ -81,6 +83,9 @@ def describe(path: Path) -> TaskFile:
 
 
 def _check_options_apply(settings: Settings, tasks: list[Task]) -> None:
+    _check_retrieval_applies(settings, tasks)
+    for task in tasks:
+        _check_doses(settings, task)
     if any(task.is_sample for task in tasks):
         return
     options = {"examples": settings.examples, "prompt": settings.prompt}
@@ -88,6 +93,27 @@ def _check_options_apply(settings: Settings, tasks: list[Task]) -> None:
     for option, value in options.items():
         if value:
             raise IclError(f"--icl-{option} needs a file of test queries too. Give it with --icl-task.")
+
+
+def _check_retrieval_applies(settings: Settings, tasks: list[Task]) -> None:
+    if any(task.retrieval for task in tasks):
+        return
+    if settings.select == "similar" or settings.pool or settings.neighbours:
+        raise IclError("Retrieving examples needs a file of labelled test rows. Give it with --icl-task.")
+    if settings.retriever != TFIDF or settings.wrong_label:
+        option = "wrong-label" if settings.wrong_label else "retriever"
+        raise IclError(f"--icl-{option} applies to retrieved examples. Add --icl-select=similar.")
+
+
+def _check_doses(settings: Settings, task: Task) -> None:
+    shots = task.fixed_shots or settings.shots[0]
+    if settings.wrong and max(settings.wrong) > shots:
+        raise IclError(
+            f"{max(settings.wrong)} examples can't be wrong, as {task.name} has {shots} shots. "
+            "Lower --icl-wrong, or use more shots."
+        )
+    if settings.noise and task.fixed_shots:
+        raise IclError(f"--icl-noise is a share of a pool, and {task.name} has fixed examples. Use --icl-wrong.")
 
 
 def _with_options(file: TaskFile, settings: Settings) -> TaskFile:
@@ -101,13 +127,23 @@ def _with_options(file: TaskFile, settings: Settings) -> TaskFile:
     # An edited prompt is what a pull request tests, so the option must never be passed over.
     if settings.prompt:
         file.prompt = Path(settings.prompt).expanduser()
+    if settings.pool:
+        file.pool = Path(settings.pool).expanduser()
+    if settings.neighbours:
+        file.neighbours = Path(settings.neighbours).expanduser()
+    file.select = settings.select or file.select
     return file
 
 
 def _from_data(path: Path, file: TaskFile, name: str, settings: Settings) -> Task:
+    shots = max(settings.shots_on(name))
+    if file.select == "random" and (source := file.pool or file.neighbours):
+        raise IclError(f"{source} is for retrieving examples, and these are to be random. Use --icl-select=similar.")
+    if file.select == "similar" or file.pool or file.neighbours:
+        return retrieval_task(path, file, shots, settings)
     if file.prompt:
         return prompt_task(file.prompt, path, file, settings)
-    return table_task(path, file, max(settings.shots_on(name)), settings)
+    return table_task(path, file, shots, settings)
 
 
 def _reword(task: Task, changes: dict[str, Any]) -> None:

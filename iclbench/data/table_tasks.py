@@ -24,8 +24,8 @@ QUESTION_WORDING = Wording(
 
 
 def table_task(path: Path, file: TaskFile, shots: int, settings: Settings) -> Task:
-    wanted = _wanted(file, settings)
-    data = _examples(read_table(path, wanted.names, file.sheet), wanted)
+    wanted = wanted_columns(file, settings)
+    data = examples_of(read_table(path, wanted.names, file.sheet), wanted)
     examples = _fixed_examples(file.examples, wanted) if file.examples else None
     kind = _kind(file, data, examples)
 
@@ -54,7 +54,7 @@ def table_task(path: Path, file: TaskFile, shots: int, settings: Settings) -> Ta
         task = kinds.Rules(data, shots)
     else:
         task = kinds.Mapping(data, shots)
-    task.wording = _wording(data, labelled)
+    task.wording = wording_of(data, labelled)
     return task
 
 
@@ -73,7 +73,7 @@ def are_labels(data: Examples, example_answers: list[str]) -> bool:
     return data.kind == "labels" or bool(is_among_classes)
 
 
-def _wanted(file: TaskFile, settings: Settings) -> Wanted:
+def wanted_columns(file: TaskFile, settings: Settings) -> Wanted:
     wording = Wording().reworded(file.wording)
     return Wanted(
         inputs=file.input,
@@ -86,7 +86,7 @@ def _wanted(file: TaskFile, settings: Settings) -> Wanted:
     )
 
 
-def _examples(table: Table, wanted: Wanted) -> Examples:
+def examples_of(table: Table, wanted: Wanted) -> Examples:
     for name in (*wanted.query_fields, *wanted.example_fields):
         if header(name) not in table.rows:
             raise IclError(
@@ -96,12 +96,16 @@ def _examples(table: Table, wanted: Wanted) -> Examples:
     return examples_from(table, wanted)
 
 
+def for_other_file(table: Table, wanted: Wanted) -> Wanted:
+    """A file of examples may have the test file's columns, or plain ones of its own."""
+    if any(header(name) in table.rows for name in (*wanted.inputs, *wanted.outputs)):
+        return wanted
+    return replace(wanted, inputs=(), outputs=())
+
+
 def _fixed_examples(path: Path, wanted: Wanted) -> Examples:
-    """Their file may have the test file's columns, or plain ones of its own."""
     table = read_table(path, wanted.names)
-    if not any(header(name) in table.rows for name in (*wanted.inputs, *wanted.outputs)):
-        wanted = replace(wanted, inputs=(), outputs=())
-    return _examples(table, wanted)
+    return examples_of(table, for_other_file(table, wanted))
 
 
 def _kind(file: TaskFile, data: Examples, examples: Examples | None) -> Kind:
@@ -117,7 +121,7 @@ def _kind(file: TaskFile, data: Examples, examples: Examples | None) -> Kind:
     return kind
 
 
-def _wording(data: Examples, labelled: bool) -> Wording:
+def wording_of(data: Examples, labelled: bool) -> Wording:
     wording = Wording()
     if data.are_questions:
         wording = QUESTION_WORDING

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -12,7 +12,10 @@ from .examples import Kind
 from .limits import check_file
 from .table import listed, read_text
 
-DATA_KEYS = ("examples", "prompt", "sheet", "input", "output", "kind", "classes", "hide_labels")
+DATA_KEYS = (
+    *("examples", "prompt", "select", "pool", "neighbours"),
+    *("sheet", "input", "output", "kind", "classes", "hide_labels"),
+)
 
 
 class TaskFile(BaseModel):
@@ -23,6 +26,9 @@ class TaskFile(BaseModel):
     data: Path | None = None
     examples: Path | None = None
     prompt: Path | None = None
+    select: Literal["random", "similar"] | None = None
+    pool: Path | None = None
+    neighbours: Path | None = None
     sheet: str | None = None
     input: list[str] = []
     output: list[str] = []
@@ -67,6 +73,8 @@ class TaskFile(BaseModel):
         self.data = self.data and folder / self.data.expanduser()
         self.examples = self.examples and folder / self.examples.expanduser()
         self.prompt = self.prompt and folder / self.prompt.expanduser()
+        self.pool = self.pool and folder / self.pool.expanduser()
+        self.neighbours = self.neighbours and folder / self.neighbours.expanduser()
         script, _, function = (self.scorer or "").rpartition(":")
         if script.endswith(".py") and not script.startswith("regex:"):
             self.scorer = f"{folder / Path(script).expanduser()}:{function}"

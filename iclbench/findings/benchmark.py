@@ -46,11 +46,14 @@ class Benchmark(Generic[Data]):
     order: int = 1000  # its place in a run and in the report
     presets: Sequence[str] | None = None  # those that run it without being asked; by default it always runs
     needs_competence: bool = True  # no claim is judged unless clean accuracy beats chance
+    asked_for: Callable[[Settings], bool] | None = None  # whether options of its own ask for it, in any preset
     material: str | None = None  # if it runs once for each model, on material of its own with this name
     applies_to: Callable[[Task], bool] | None = None  # the tasks that it exists for; by default all
 
     def is_wanted(self, settings: Settings) -> bool:
         if self.presets is None:
+            return True
+        if settings.findings is None and self.asked_for and self.asked_for(settings):
             return True
         return settings.preset in self.presets if settings.findings is None else self.name in settings.findings
 

@@ -11,6 +11,7 @@ from ..trials.settings import Settings, preset
 
 HARMLESS_KEYS = {"dtype", "revision", "chat", "device_map", "gains", "memory_mb", "tensor_parallel_size"}
 SUBJECT = {"models", "tasks", "examples", "prompt", "input", "output", "scorer"}  # no preset chooses these
+SUBJECT |= {"select", "pool", "neighbours", "retriever", "wrong_label", "candidates"}
 
 
 def inherited_settings(baseline: Run, preset_name: str | None, changes: dict[str, Any]) -> Settings:

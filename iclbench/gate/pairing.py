@@ -11,7 +11,7 @@ from ..errors import IclError
 from ..models.requests import Mode
 from ..runs.gate_results import Comparison, Edit
 from ..runs.run import Run
-from ..runs.task_facts import TaskFacts
+from ..runs.task_facts import TaskFacts, retrieval_differences
 from ..trials.settings import Settings
 from .advice import advise
 from .compare import Terms, compare
@@ -49,6 +49,8 @@ class Pairing:
     def check_method(self, model: str, task: str, mode: Mode | None, facts: TaskFacts) -> None:
         """Answers that were obtained or read in two ways can't be compared."""
         before = self.sides[model, task]
+        if differences := retrieval_differences(before.facts, facts):
+            self.refuse(differences)
         if mode not in (None, before.mode):
             raise IclError(
                 f"The baseline {self.baseline.folder} answered {task} by {before.mode}, and the candidate by {mode}. "

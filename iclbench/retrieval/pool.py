@@ -9,6 +9,8 @@
 A row is a place in `texts`, counted from 0, and is the same in every version. Making a version computes no features.
 """
 
+import hashlib
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,15 +40,29 @@ class Pool:
     labels: tuple[str, ...]  # by row
     removed: frozenset[int] = frozenset()  # rows that are never retrieved
     planted: frozenset[int] = frozenset()  # rows that `with_noise` mislabelled: for an oracle, and to judge an audit
+    chosen: Mapping[str, Sequence[int]] | None = None  # by query: the rows that another retriever chose, nearest first
 
     @classmethod
-    def of(cls, texts: Sequence[str], labels: Sequence[str], retriever: str = TFIDF) -> "Pool":
-        """`retriever` is `tfidf`, or the name or folder of a sentence-embedding model."""
+    def of(
+        cls,
+        texts: Sequence[str],
+        labels: Sequence[str],
+        retriever: str = TFIDF,
+        neighbours: Mapping[str, Sequence[int]] | None = None,
+    ) -> "Pool":
+        """`retriever` is `tfidf`, or the name or folder of a sentence-embedding model.
+
+        `neighbours` are the rows that your own retriever chose for each query, nearest first. The features then only
+        say which labels are confusable.
+        """
         if len(texts) != len(labels):
             raise IclError(f"The pool has {len(texts):,} texts and {len(labels):,} labels. Give each text one label.")
         if len(set(labels)) < 2:
             raise IclError("The pool has fewer than two classes. Add rows with other labels.")
-        return cls(Index(texts, retriever), tuple(labels))
+        for query, rows in (neighbours or {}).items():
+            if not all(0 <= row < len(texts) for row in rows):
+                raise IclError(f"The neighbours of {query[:50]!r} must be rows from 0 to {len(texts) - 1}.")
+        return cls(Index(texts, retriever), tuple(labels), chosen=neighbours)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -66,7 +82,29 @@ class Pool:
 
     def retrieve(self, query: str, count: int) -> list[int]:
         """The nearest rows, nearest first, and fewer if the pool runs out. No duplicate of the query is among them."""
+        if self.chosen is None:
+            return self.most_similar(query, count)
+        if query not in self.chosen:
+            raise IclError(f"No neighbours were given for {query[:50]!r}. Add them, or use a built-in retriever.")
+        duplicates = set(self.index.duplicates(query))
+        return [int(row) for row in self.chosen[query] if row not in duplicates and row not in self.removed][:count]
+
+    def most_similar(self, query: str, count: int) -> list[int]:
+        """The same by the pool's own features, whatever another retriever chose."""
         return self._nearest(self.index.scores(query), count).tolist()
+
+    def available(self, query: str) -> int:
+        """The most rows that `retrieve` can give."""
+        if self.chosen is not None:
+            return len(self.retrieve(query, len(self)))
+        return len(self) - len(self.removed.union(self.index.duplicates(query)))
+
+    @cached_property
+    def checksum(self) -> str:
+        """Of everything in the pool that decides what a prompt shows."""
+        chosen = sorted((query, [int(row) for row in rows]) for query, rows in (self.chosen or {}).items())
+        content = json.dumps([self.texts, self.labels, sorted(self.removed), chosen])
+        return hashlib.sha256(content.encode()).hexdigest()[:8]
 
     def neighbours(self, count: int, rows: Sequence[int] | None = None) -> Neighbours:
         """The nearest other rows of each of `rows`, by default of all. A row's duplicates are not its neighbours.

@@ -54,6 +54,7 @@ class Index:
         self.retriever = retriever
         self._features: Features = features_named(retriever)
         self.vectors: Vectors = self._features.fit_transform(self.texts)
+        self._last_query: tuple[str | None, Vectors] = None, None
 
     @cached_property
     def _columns(self) -> Vectors:
@@ -72,7 +73,9 @@ class Index:
 
     def scores(self, query: str) -> np.ndarray:
         """[rows]: each row's similarity to a query, and −inf for its duplicates."""
-        scores = next(similarities(self._features.transform([query]), self._columns))
+        if query != self._last_query[0]:  # an episode searches twice: for examples, and for candidates
+            self._last_query = query, self._features.transform([query])
+        scores = next(similarities(self._last_query[1], self._columns))
         scores[self.duplicates(query)] = -np.inf
         return scores
 

@@ -37,6 +37,7 @@ class TaskFacts(Stored):
     fixed_prompt: bool = False  # every prompt shows the same examples
     examples: list[FixedExample] = []
     prompt_parts: dict[str, str] = {}  # the rest of a user's prompt
+    retrieval: dict[str, str] = {}  # how examples were retrieved, if they were
 
 
 def task_facts(sample: Sample) -> dict[str, Any]:
@@ -56,6 +57,7 @@ def facts_of_sample(sample: Sample) -> TaskFacts:
         trained_on=[task.queries[index] for index in sorted(sample.trained_on)],
         fixed_prompt=bool(task.fixed_shots),
         prompt_parts=dict(task.prompt_parts),
+        retrieval=dict(task.retrieval),
     )
     if facts.trained_on:
         facts.notes.append(f"{task.name}: set aside {len(facts.trained_on)} queries that a model was trained on.")
@@ -76,6 +78,18 @@ def facts_of_run(run: Run, task: str) -> TaskFacts:
         facts.is_sample = task not in task_names()
         facts.fixed_prompt = any(note.startswith("Every prompt shows the same") for note in facts.notes)
     return facts
+
+
+def retrieval_differences(baseline: TaskFacts, candidate: TaskFacts) -> list[str]:
+    """In words, why the two retrieve other examples, or make them wrong in other ways."""
+    before, now = baseline.retrieval, candidate.retrieval
+    if bool(before) != bool(now):
+        return [f"examples are retrieved {'there and not here' if before else 'here and not there'}"]
+    differences = []
+    for name, value in now.items():
+        if before.get(name) != value:
+            differences.append(f"the {name} is {before.get(name)} there and {value} here")
+    return differences
 
 
 def _identified(scorer: str | Callable[..., object] | None) -> str | None:

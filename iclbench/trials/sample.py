@@ -56,8 +56,7 @@ class Sample:
 
     @property
     def rollouts(self) -> int:
-        """With fixed examples, a second rollout would be the same prompt."""
-        return 1 if self.task.fixed_shots else self.settings.rollouts
+        return 1 if self.task.has_one_prompt_per_query else self.settings.rollouts
 
     @cached_property
     def trained_on(self) -> set[int]:
@@ -84,7 +83,7 @@ class Sample:
         size = settings.task_queries.get(self.task.name, size) * settings.factor("queries")
         if self.pin:
             size = min(size, ceil(len(self.pin.draws) / self.rollouts))
-        elif not self._is_with_replacement and ("queries" not in settings.caps or self.task.fixed_shots):
+        elif not self._is_with_replacement and ("queries" not in settings.caps or self.task.has_one_prompt_per_query):
             size = min(size, len(self.order))
         if side and settings.side_queries is not None:
             size = min(size, settings.side_queries * settings.factor("side_queries"))
@@ -97,7 +96,7 @@ class Sample:
             first += 1
             if len(clusters) == FEWEST_CLUSTERS:
                 break
-        is_all = size >= len(self.order) and bool(self.task.fixed_shots)
+        is_all = size >= len(self.order) and self.task.has_one_prompt_per_query
         setting = "rollouts" if size >= len(self.order) and "queries" not in self.settings.caps else "queries"
         return Cap(size, setting, max(first, FEWEST_CLUSTERS), is_all)
 
@@ -158,7 +157,7 @@ class Sample:
         return self.settings.sampling == "episodes" and not self.is_of_rows
 
     def _has_run_out(self, queries: list[int], size: int) -> bool:
-        return len(queries) < FEWEST_CLUSTERS or (bool(self.task.fixed_shots) and len(queries) <= size)
+        return len(queries) < FEWEST_CLUSTERS or (self.task.has_one_prompt_per_query and len(queries) <= size)
 
     def _cluster(self, index: int) -> str:
         return cluster_of(self.task.draw(index, 0, self.settings.seed)) if self._has_rules else self.task.queries[index]
@@ -191,9 +190,8 @@ class Sample:
 
     def _telling(self, queries: list[int], size: int, setting: str, first_rollout: int = 0) -> list[Episode]:
         """Episodes whose answer shows which rule was followed. Only a cap asks a query again."""
-        rounds = (
-            1 if self.task.fixed_shots or setting not in self.settings.caps else ceil(2 * size / max(len(queries), 1))
-        )
+        is_asked_once = self.task.has_one_prompt_per_query or setting not in self.settings.caps
+        rounds = 1 if is_asked_once else ceil(2 * size / max(len(queries), 1))
         episodes = []
         for index, rollout in islice(self._rounds(queries), rounds * len(queries) * self.rollouts):
             [episode] = self.drawn([(index, first_rollout + rollout)])

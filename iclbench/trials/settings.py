@@ -1,6 +1,6 @@
 """The sizes and method of a run. A preset is a set of defaults, and single options override it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
 
@@ -27,6 +27,14 @@ class Settings(BaseModel):
     prompt: str | None = None  # a file of chat messages
     input: tuple[str, ...] = ()  # columns of a data file
     output: str | None = None
+    select: Literal["random", "similar"] | None = None  # by default similar, if there is a pool or neighbours
+    pool: str | None = None
+    neighbours: str | None = None
+    retriever: str = Field(default="tfidf", min_length=1)
+    wrong_label: Literal["confusable", "random"] | None = None  # of retrieved examples; by default confusable
+    candidates: int | None = Field(default=10, ge=2)  # the fewest labels that are scored for a retrieved prompt
+    wrong: tuple[NonNegativeInt, ...] | None = None  # doses: numbers of wrong examples
+    noise: tuple[Annotated[float, Field(ge=0, le=1)], ...] | None = None  # and shares of wrong labels in the pool
     findings: tuple[str, ...] | None = None  # by default, those that list the preset
     seed: NonNegativeInt = 0
     margin: float = Field(default=0.03, gt=0, lt=1)
@@ -72,6 +80,18 @@ class Settings(BaseModel):
     @classmethod
     def _split(cls, value: Any) -> Any:
         return tuple(dict.fromkeys(value.replace(",", " ").split())) if isinstance(value, str) else value
+
+    @field_validator("wrong", "noise", mode="before")
+    @classmethod
+    def _doses(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, int | float) else cls._split(value)
+
+    @field_validator("wrong", "noise")
+    @classmethod
+    def _some_dose(cls, doses: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if doses is not None and not any(doses):
+            raise ValueError("give a dose above 0")
+        return doses
 
     @field_validator("input", mode="before")
     @classmethod

@@ -118,7 +118,8 @@ class Study:
 
     def chance(self) -> float:
         """The accuracy of the best constant guess. A model that generates an open answer is offered no candidates."""
-        return chance(self.episodes(), among_candidates=not self.task.open_answers or self.mode == "choice")
+        replies_among_candidates = not self.task.open_answers and not self.task.retrieval
+        return chance(self.episodes(), among_candidates=replies_among_candidates or self.mode == "choice")
 
     def incompetence(self) -> str | None:
         """Why nothing can be said about a wrong example, or None if something can."""

@@ -33,6 +33,7 @@ class Task:
     fixed_shots: int | None = None  # if the demonstrations are always the same
     demos: Sequence[Demo] = ()  # those demonstrations
     prompt_parts: Mapping[str, str] = {}  # the rest of a user's own prompt, by name, such as "system message"
+    retrieval: Mapping[str, str] = {}  # if examples are retrieved: how, in words that a baseline must share
     base_name: str | None = None  # the task that this one rewords, and whose episodes it shares
 
     def episode(self, index: int, shots: int, random: Random) -> Episode:
@@ -46,6 +47,11 @@ class Task:
         if layout == "turns":
             return WordedTurns(self.wording)
         return OneMessage(self.wording_for(layout))
+
+    @property
+    def has_one_prompt_per_query(self) -> bool:
+        """With fixed or retrieved examples, asking a query again shows the same prompt."""
+        return bool(self.fixed_shots or self.retrieval)
 
     @property
     def seed_name(self) -> str:

@@ -45,13 +45,15 @@ class OneMessage(Template):
     """The instruction, the examples and the query, one after another in one text."""
 
     wording: Wording
+    choices: tuple[str, ...] = ()  # what a reply may choose from, if not the episode's candidates
 
     def leading_to_answer(self, trial: Trial, chat: bool) -> Rendered:
         return self.lay_out(trial.examples, self._query(trial), chat, self._opening(trial))
 
     def asking_for_reply(self, trial: Trial, reasoning: bool) -> Rendered:
         requests = [self.wording.reasoning] if reasoning else []
-        requests.append(self.wording.answer_format.format(choices=", ".join(sorted(trial.episode.candidates))))
+        choices = sorted(self.choices or trial.episode.candidates)
+        requests.append(self.wording.answer_format.format(choices=", ".join(choices)))
         laid_out = self.lay_out(trial.examples, self._query(trial), True, self._opening(trial, *requests))
         return Rendered(Prompt.of(laid_out.prompt.text, chat=True), laid_out.examples, laid_out.answers)
 

@@ -115,8 +115,7 @@ class UsersPrompt(Turns):
     request_fields: str = ""
 
     def conversation(self, trial: Trial) -> tuple[list[Message], list[Exchange]]:
-        if trial.condition.treatment.warned:
-            raise NotApplicable("Your prompt is sent as it is, so no warning is added to it.")
+        _refuse_warning(trial)
         # The examples that are shown take the file's places in order. Places that are left over stay empty.
         waiting = list(trial.examples)
         messages: list[Message] = []
@@ -129,14 +128,46 @@ class UsersPrompt(Turns):
                 if example.answer != self.answers[example.index]:
                     reply = Message("assistant", form.around(example.answer))
                 exchanges.append(Exchange(len(messages), form))
-                messages += [self._filled(self.messages[place], trial), reply]
+                messages += [_with_query(self.messages[place], trial), reply]
             elif index not in self.places and index - 1 not in self.places:
-                messages.append(self._filled(message, trial))
+                messages.append(_with_query(message, trial))
         return messages, exchanges
 
     def continued(self, answer: str) -> str:
         return self.reply_form.around(answer)
 
-    @staticmethod
-    def _filled(message: Message, trial: Trial) -> Message:
-        return Message(message.role, filled(message.content, trial.episode.columns))
+
+@dataclass(frozen=True)
+class RepeatedExchange(Turns):
+    """A prompt file in which one exchange stands for all the examples, which differ from query to query."""
+
+    can_warn = False
+
+    before: tuple[Message, ...]
+    question: str  # an example's user turn, with placeholders
+    form: AnswerForm
+    after: tuple[Message, ...]
+    request_fields: str = ""
+
+    def conversation(self, trial: Trial) -> tuple[list[Message], list[Exchange]]:
+        _refuse_warning(trial)
+        messages = [_with_query(message, trial) for message in self.before]
+        exchanges = []
+        for example in trial.examples:
+            exchanges.append(Exchange(len(messages), self.form))
+            messages.append(Message("user", filled(self.question, example.columns)))
+            messages.append(Message("assistant", self.form.around(example.answer)))
+        messages += [_with_query(message, trial) for message in self.after]
+        return messages, exchanges
+
+    def continued(self, answer: str) -> str:
+        return self.form.around(answer)
+
+
+def _with_query(message: Message, trial: Trial) -> Message:
+    return Message(message.role, filled(message.content, trial.episode.columns))
+
+
+def _refuse_warning(trial: Trial) -> None:
+    if trial.condition.treatment.warned:
+        raise NotApplicable("Your prompt is sent as it is, so no warning is added to it.")

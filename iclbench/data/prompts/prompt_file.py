@@ -78,6 +78,15 @@ class PromptFile:
 
 def read_prompt(path: Path) -> PromptFile:
     """Every exchange counts as an example, until the test rows are there to tell."""
+    prompt = parse_prompt(path)
+    check_turns(prompt)
+    check_example_count(prompt)
+    check_placeholders(prompt)
+    check_fields(prompt)
+    return prompt
+
+
+def parse_prompt(path: Path) -> PromptFile:
     document = _document(path)
     body = document if isinstance(document, dict) else {"messages": document}
     if not isinstance(body.get("messages"), list) or not body["messages"]:
@@ -94,12 +103,7 @@ def read_prompt(path: Path) -> PromptFile:
     fields = {name: value for name, value in body.items() if name not in ("messages", *NOT_SENT)}
     roles = pairwise(message.role for message in messages)
     places = tuple(index for index, pair in enumerate(roles) if pair == ("user", "assistant"))
-    prompt = PromptFile(path, messages, places, fields, tuple(notes))
-    _check_turns(prompt)
-    check_example_count(prompt)
-    _check_placeholders(prompt)
-    _check_fields(prompt)
-    return prompt
+    return PromptFile(path, messages, places, fields, tuple(notes))
 
 
 def _document(path: Path) -> Any:
@@ -144,7 +148,7 @@ def _message(path: Path, number: int, entry: Any) -> Message:
     return Message(entry["role"], text)
 
 
-def _check_turns(prompt: PromptFile) -> None:
+def check_turns(prompt: PromptFile) -> None:
     for index, message in enumerate(prompt.messages):
         if message.role != "assistant":
             continue
@@ -163,16 +167,18 @@ def check_example_count(prompt: PromptFile) -> None:
     if not prompt.places:
         raise IclError(
             f"{prompt.place(prompt.query_place)} has no examples before it, as a user's turn and the assistant's "
-            "answer. If they stand inside a message, put them in a table, and give it with --icl-examples."
+            "answer. If they stand inside a message, put them in a table, and give it with --icl-examples. "
+            "To retrieve them, add --icl-select=similar."
         )
     if len(prompt.places) < FEWEST_SHOTS:
         raise IclError(
             f"{prompt.place(prompt.query_place)} has too few examples before it, as the right ones must "
-            f"outnumber a wrong one. Give at least {FEWEST_SHOTS}, each a user's turn and the assistant's answer."
+            f"outnumber a wrong one. Give at least {FEWEST_SHOTS}, each a user's turn and the assistant's answer. "
+            "To retrieve them, add --icl-select=similar."
         )
 
 
-def _check_placeholders(prompt: PromptFile) -> None:
+def check_placeholders(prompt: PromptFile) -> None:
     for index, message in enumerate(prompt.messages):
         if "{%" in message.content and "%}" in message.content:
             raise IclError(f"{prompt.place(index)}: {{% … %}} is not supported, only {{{{column}}}}. Write it out.")
@@ -182,7 +188,10 @@ def _check_placeholders(prompt: PromptFile) -> None:
                 "Write {{column}}, or { {{column}} }."
             )
         if message.role == "assistant" and PLACEHOLDER.search(message.content):
-            raise IclError(f"{prompt.place(index)}: an assistant's turn can't hold a placeholder. Write it out.")
+            raise IclError(
+                f"{prompt.place(index)}: an assistant's turn can't hold a placeholder, unless examples are retrieved. "
+                "Write it out, or add --icl-select=similar."
+            )
     if not prompt.placeholders:
         raise IclError(
             f"{prompt.place(prompt.query_place)}: there is no placeholder for the test rows. "
@@ -190,7 +199,7 @@ def _check_placeholders(prompt: PromptFile) -> None:
         )
 
 
-def _check_fields(prompt: PromptFile) -> None:
+def check_fields(prompt: PromptFile) -> None:
     if "system" in prompt.fields:
         raise IclError(f'{prompt.path}: move "system" into the messages, as {{"role": "system", "content": …}}.')
     for name, value in prompt.fields.items():

@@ -14,12 +14,13 @@ from ...trials.episode import Demo
 from ...trials.settings import Settings
 from ...trials.template import Template
 from ...trials.turns import PLACEHOLDER, AnswerForm, UsersPrompt, filled
+from ...trials.wording import LABEL_WORDING
 from ..columns import Wanted, content_columns
 from ..examples import Examples, examples_from, fold, folded, joined
 from ..formats import chats
 from ..kinds import Rows, SameExamples, option_labels
 from ..table import Table, header, listed
-from ..table_tasks import LABEL_WORDING, are_labels, check_answers_differ
+from ..table_tasks import are_labels, check_answers_differ
 from ..tables import read_table
 from ..taskfile import TaskFile
 from .exchanges import example_places
@@ -85,7 +86,7 @@ class PromptTask(SameExamples):
 
 
 def prompt_task(prompt_path: Path, data_path: Path, file: TaskFile, settings: Settings) -> PromptTask:
-    _check_nothing_is_added(prompt_path, file)
+    check_nothing_is_added(prompt_path, file)
     prompt = read_prompt(prompt_path)
     data, row_ids = _test_rows(prompt, data_path, file, settings.scorer or file.scorer)
     data.require(2, "a test")
@@ -149,7 +150,7 @@ def _answer_forms(prompt: PromptFile, data: Examples, labelled: bool) -> Forms:
     return forms
 
 
-def _check_nothing_is_added(prompt_path: Path, file: TaskFile) -> None:
+def check_nothing_is_added(prompt_path: Path, file: TaskFile) -> None:
     given = {"examples": file.examples, "hide_labels": file.hide_labels, **file.wording}
     if conflicts := [key for key, value in given.items() if value]:
         raise IclError(f"The prompt {prompt_path} is sent as it is, so {listed(conflicts)} can't apply. Remove that.")
