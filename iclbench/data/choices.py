@@ -3,10 +3,9 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from string import ascii_uppercase as LETTERS
 
 import pandas as pd
@@ -60,9 +59,13 @@ def find_option_columns(table: Table) -> OptionColumns | None:
             by_stem.setdefault(match["stem"], {})[match["key"]] = name
     for by_key in by_stem.values():
         for series in (LETTERS.lower(), "0123456789", "123456789"):
-            run = list(takewhile(by_key.__contains__, series))
-            if len(run) > 1:
-                return OptionColumns(tuple(by_key[key] for key in run))
+            consecutive = []
+            for key in series:
+                if key not in by_key:
+                    break
+                consecutive.append(by_key[key])
+            if len(consecutive) > 1:
+                return OptionColumns(tuple(consecutive))
     return None
 
 
@@ -71,7 +74,9 @@ def _unnamed_options(table: Table, names: list[str]) -> OptionColumns | None:
     count = len(names) - 2
     letters = set(table.rows[names[-1]]) - {""}
     are_questions = table.rows[names[0]].str.contains(" ").mean() > 0.5
-    if 2 <= count <= len(LETTERS) and are_questions and LETTERS[count - 1] in letters <= set(LETTERS[:count]):
+    if not are_questions or not 2 <= count <= len(LETTERS):
+        return None
+    if LETTERS[count - 1] in letters and letters <= set(LETTERS[:count]):
         return OptionColumns(tuple(names[1:-1]))
     return None
 
@@ -101,27 +106,13 @@ def read_choices(table: Table, columns: OptionColumns, output: str) -> Choices |
     else:
         options = [_without_empty_end(row) for row in table.rows[list(columns.texts)].itertuples(index=False)]
     answers = table.rows[output].tolist()
-
-    def counted(name: Callable[[int], str]) -> list[Texts]:
-        return [tuple(name(place) for place in range(min(len(texts), len(LETTERS)))) for texts in options]
-
-    namings = {
-        "letters": counted(lambda place: LETTERS[place]),
-        "numbers from 0": counted(str),
-        "numbers from 1": counted(lambda place: str(place + 1)),
-        "the options' texts": options,
-    }
-    if columns.keys:
-        namings = {f"the keys in {columns.keys!r}": table.rows[columns.keys].tolist()} | namings
-    elif len(columns.texts) > 1 and len(columns.texts[0]) > 1:
-        namings["column names"] = [columns.texts[: len(texts)] for texts in options]
-
     readings = []
-    for answers_are, keys in namings.items():
+    for answers_are, keys in _namings(table, columns, options).items():
         places = [_place(answer, row_keys) for answer, row_keys in zip(answers, keys, strict=True)]
         readings.append(Choices(options, keys, places, answers_are))
     best = min(readings, key=lambda reading: reading.places.count(None))
-    if len(answers) - best.places.count(None) <= sum(map(bool, answers)) / 2:
+    placed, answered = len(answers) - best.places.count(None), sum(map(bool, answers))
+    if placed <= answered / 2:
         return None
     unplaced = Counter(answer for answer, place in zip(answers, best.places, strict=True) if place is None)
     if any(answer.isalpha() and count > max(2, len(answers) / 10) for answer, count in unplaced.items()):
@@ -134,6 +125,24 @@ def read_choices(table: Table, columns: OptionColumns, output: str) -> Choices |
                 "which mean different options. Write them as letters: A for the first option."
             )
     return best
+
+
+def _namings(table: Table, columns: OptionColumns, options: list[Texts]) -> dict[str, list[Texts]]:
+    """Each way to name options, with each row's names under it. The file's own keys come first."""
+    namings = {}
+    if columns.keys:
+        namings[f"the keys in {columns.keys!r}"] = table.rows[columns.keys].tolist()
+    series = {
+        "letters": tuple(LETTERS),
+        "numbers from 0": tuple(map(str, range(len(LETTERS)))),
+        "numbers from 1": tuple(map(str, range(1, len(LETTERS) + 1))),
+    }
+    for description, names in series.items():
+        namings[description] = [names[: len(texts)] for texts in options]
+    namings["the options' texts"] = options
+    if not columns.keys and len(columns.texts) > 1 and len(columns.texts[0]) > 1:
+        namings["column names"] = [columns.texts[: len(texts)] for texts in options]
+    return namings
 
 
 def _without_empty_end(cells: Sequence[str]) -> Texts:
@@ -168,8 +177,8 @@ def options_in_inputs(inputs: Sequence[str], answers: Sequence[str]) -> list[Tex
             if LETTERS[count : count + 1] == letter:
                 count += 1
         offered.append(tuple(spelling.format(letter) for letter in LETTERS[:count]))
-    fitting = sum(answer in keys and len(keys) > 1 for answer, keys in zip(answers, offered, strict=True))
-    if fitting <= len(answers) / 2:
+    fits = [answer in keys and len(keys) > 1 for answer, keys in zip(answers, offered, strict=True)]
+    if sum(fits) <= len(answers) / 2:
         return None
     every = tuple(sorted(set(answers)))  # for the odd row that marks its options in another way
-    return [keys if answer in keys and len(keys) > 1 else every for answer, keys in zip(answers, offered, strict=True)]
+    return [keys if row_fits else every for keys, row_fits in zip(offered, fits, strict=True)]

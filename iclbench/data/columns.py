@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..errors import IclError
 from .choices import Choices, OptionColumns, find_option_columns, read_choices
 from .formats import chats, promptfoo
-from .formats.grid import NUMBER, OPTION_LETTER
+from .formats.grid import HEAD, NUMBER, OPTION_LETTER
 from .table import Table, listed, shortened
 
 INPUTS = ("input", "text", "question", "prompt", "sentence", "query", "utterance")
@@ -184,25 +184,30 @@ def _suggestion(table: Table, wanted: Wanted, options: OptionColumns | None) -> 
         output: str | None = table.column(wanted.outputs[0])
     else:
         output = _likely_output(table, [name for name in names if not options or name != options.keys])
+    output_is_object = "output" in table.nested and sum(name.startswith("output.") for name in names) > 1
     if options and output and output not in options.names and read_choices(table, options, output):
         names = [name for name in names if name not in (output, *options.names)] or names
-    elif not wanted.outputs and sum(name.startswith("output.") for name in names) > 1 and "output" in table.nested:
+    elif output_is_object and not wanted.outputs:
         names, output = [name for name in names if not name.startswith("output.")], "output"  # the whole object
     names = [name for name in names if name != output and name not in table.lists]
     if not table.has_header and output and table.rows[output].str.fullmatch(OPTION_LETTER.pattern).all():
         return named or names, output  # they may be options, so none is left out
-    texts = []
-    for name in names:
-        cells = table.rows[name].head(200)
-        is_text = cells.str.contains(" ").mean() > 0.5 and table.rows[name].nunique() > len(table.rows) / 2
-        is_usual = name.rpartition(".")[2] in LIKELY_INPUTS or (options and name in options.texts)
-        if is_usual or (is_text and not UNLIKELY_INPUT.fullmatch(name)):
-            texts.append(name)
-    return named or texts or names, output
+    likely = [name for name in names if _is_likely_input(table, name) or (options and name in options.texts)]
+    return named or likely or names, output
+
+
+def _is_likely_input(table: Table, name: str) -> bool:
+    """It has a usual name, or holds mostly distinct texts of several words."""
+    if name.rpartition(".")[2] in LIKELY_INPUTS:
+        return True
+    cells = table.rows[name]
+    is_text = cells.head(HEAD).str.contains(" ").mean() > 0.5 and cells.nunique() > len(cells) / 2
+    return bool(is_text) and not UNLIKELY_INPUT.fullmatch(name)
 
 
 def _likely_output(table: Table, names: list[str]) -> str | None:
-    for usual in (*LIKELY_OUTPUTS, *OUTPUTS, *(name for name in names if promptfoo.EXPECTED.fullmatch(name))):
+    assertions = [name for name in names if promptfoo.EXPECTED.fullmatch(name)]
+    for usual in (*LIKELY_OUTPUTS, *OUTPUTS, *assertions):
         for name in names:
             if name == usual or name.endswith(f".{usual}"):
                 return name

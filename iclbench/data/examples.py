@@ -105,12 +105,12 @@ class Examples:
         """Otherwise a query could turn up among its own demonstrations."""
         inputs = spaced(self.inputs)
         pairs = self.table.rows[self.outputs].assign(**{QUERY: inputs})
-        distinct = inputs[~pairs.duplicated()]
-        is_torn = inputs.isin(distinct[distinct.duplicated()])
-        self.table.set_aside(is_torn, "whose input has two different answers")
+        once_for_each_answer = inputs[~pairs.duplicated()]
+        has_two_answers = inputs.isin(once_for_each_answer[once_for_each_answer.duplicated()])
+        self.table.set_aside(has_two_answers, "whose input has two different answers")
         if are_labels:  # the same text in capitals would give the label away just as well
             pairs[QUERY] = inputs.str.lower()
-        self.table.set_aside(pairs[~is_torn].duplicated(), "repeating an earlier row")
+        self.table.set_aside(pairs[~has_two_answers].duplicated(), "repeating an earlier row")
 
     def require(self, count: int, what: str) -> None:
         if len(self.table.rows) < count:

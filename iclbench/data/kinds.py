@@ -51,6 +51,7 @@ class Rows:
     def other_answers(self, right: Sequence[str], random: Random) -> Iterator[str]:
         """Rows' answers that are none of `right`, all different."""
         seen = {fold(answer) for answer in right}
+        # Random rows nearly always do. Failing that, all rows are gone through, from a random one on.
         start = random.randrange(len(self))
         tries = [random.randrange(len(self)) for _ in range(20)]
         for rows in (tries, range(start, len(self)), range(start)):
@@ -127,14 +128,13 @@ class Labels(TableTask):
             rows += other_rows(self.members[name], index, shots, random)
         random.shuffle(rows)
 
-        # The control must leave the evidence for the query's class alone, where a third class allows that.
-        relabel = dict.fromkeys([label, *others], wrong) | {wrong: decoy or label}
         demos = []
         for row in rows:
-            choices = (relabel[self.answers[row]], *others, *self.labels)
-            demos.append(
-                self.rows.demo(row, next(text for text in choices if text not in self.rows.right_answers(row)))
-            )
+            # The control must leave the evidence for the query's class alone, where a third class allows that.
+            preferred = (decoy or label) if self.answers[row] == wrong else wrong
+            right_answers = self.rows.right_answers(row)
+            shown_when_wrong = next(text for text in (preferred, *others, *self.labels) if text not in right_answers)
+            demos.append(self.rows.demo(row, shown_when_wrong))
         controls = [place for place, demo in enumerate(demos) if demo.answer == others[-1]]
         return replace(
             self.rows.episode(index, sorted([label, *others]), demos),
@@ -189,11 +189,12 @@ class Rules(TableTask):
         table, self.rules = examples.table, examples.outputs
         table.set_aside(table.rows[self.rules].eq(examples.answers, axis=0).all(axis=1), "on which all rules agree")
         self.cells: list[tuple[str, ...]] = list(table.rows[self.rules].itertuples(index=False, name=None))
-        self.telling = [row for row, answers in enumerate(self.cells) if len(set(answers)) == len(answers)]
-        if len(self.telling) <= shots:
+        # Only a row on which all rules differ can be an example.
+        self.distinguishing = [row for row, answers in enumerate(self.cells) if len(set(answers)) == len(answers)]
+        if len(self.distinguishing) <= shots:
             raise table.refusal(
-                f"{table.path}: only {len(self.telling)} rows tell the rules {listed(self.rules)} all apart, and "
-                f"{shots} shots need {shots + 1}. Add rows, or name one answer column."
+                f"{table.path}: only {len(self.distinguishing)} rows tell the rules {listed(self.rules)} all apart, "
+                f"and {shots} shots need {shots + 1}. Add rows, or name one answer column."
             )
         super().__init__(examples, f"A table of {len(self.rules)} rules on {len(examples.inputs):,} inputs.")
         self.queries = [f"{text} ({rule})" for text, rule in product(self.rows.inputs, self.rules)]
@@ -203,10 +204,11 @@ class Rules(TableTask):
         return dict(zip(self.rules, self.cells[row], strict=True))
 
     def episode(self, index: int, shots: int, random: Random) -> Episode:
-        row, rule = index // len(self.rules), self.rules[index % len(self.rules)]
+        row, rule_number = divmod(index, len(self.rules))
+        rule = self.rules[rule_number]
         wrong, *rest = random.sample([other for other in self.rules if other != rule], len(self.rules) - 1)
         demos = []
-        for other in other_rows(self.telling, row, shots, random):
+        for other in other_rows(self.distinguishing, row, shots, random):
             answers = self._by_rule(other)
             demos.append(
                 Demo(self.rows.inputs[other], answers[rule], answers[wrong], answers, self.rows.columns(other))

@@ -30,7 +30,8 @@ class AnswerForm:
 
     @property
     def is_json_string(self) -> bool:
-        return bool(re.search(r'[\[{].*"$', self.before, re.DOTALL)) and self.after.startswith('"')
+        opens_string_in_brackets = bool(re.search(r'[\[{].*"$', self.before, re.DOTALL))
+        return opens_string_in_brackets and self.after.startswith('"')
 
     def around(self, answer: str) -> str:
         if self.is_json_string:

@@ -77,7 +77,9 @@ def _records(text: str, separator: str, quoted: bool) -> Iterator[Record]:
 def _separator(path: Path, text: str, known: Collection[str]) -> str:
     head = "".join(islice(io.StringIO(text[: 4 << 20]), 10 * HEAD))
     fits: dict[str, Fit] = {}
-    for separator, quoted in [*((separator, True) for separator in SEPARATORS), ("\t", False)]:
+    readings = [(separator, True) for separator in SEPARATORS]
+    readings.append(("\t", False))  # only with tabs may a quote be plain text
+    for separator, quoted in readings:
         records = list(islice(_records(head, separator, quoted), HEAD))
         fit = _fit(path, records, known, separator)
         if fit:
@@ -114,7 +116,8 @@ def _fit(path: Path, records: list[Record], known: Collection[str], separator: s
     is_prose = separator in ",;" and all(f"{separator} " in record.text for record in records if len(record.cells) > 1)
     if is_prose and not is_csv and not could_be_names(rows[top]):
         return None
-    return Fit(has_known_header, fitting - len(below) - above, share, separator == "\t", is_csv and separator == ",")
+    unexplained = above + len(below) - fitting
+    return Fit(has_known_header, -unexplained, share, is_tab=separator == "\t", is_usual=is_csv and separator == ",")
 
 
 def _well_formed_row(separator: str) -> re.Pattern[str]:
@@ -150,7 +153,9 @@ def _tabs_use_quotes(text: str) -> bool:
 
 def _check_for_swallowed_rows(path: Path, spanning: list[Record], head: list[list[str]], separator: str) -> None:
     """Two stray quotes make one cell of the rows between them. Its lines then look like the table's other rows."""
-    values = {(index, cell.strip()) for row in head for index, cell in enumerate(row) if cell.strip()}
+    values: set[tuple[int, str]] = set()  # with their columns
+    for row in head:
+        values.update((index, cell.strip()) for index, cell in enumerate(row) if cell.strip())
     for record in spanning:
         lines = [line.split(separator) for line in record.text.split("\n") if line.strip()]
         if len(lines) < 2 or '""' in record.text or any(len(line) < max(2, len(record.cells)) for line in lines):

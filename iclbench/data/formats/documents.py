@@ -25,7 +25,8 @@ def read_json(path: Path) -> Table:
     values = _json_values(path, read_text(path))
     first = list(islice(values, 2))
     if len(first) == 1:
-        return _table_from_document(path, first[0][1], "JSON")
+        [(_, document)] = first
+        return _table_from_document(path, document, "JSON")
     return table_from_records(path, chain(first, values), "JSON Lines")
 
 

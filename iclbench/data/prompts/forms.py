@@ -16,6 +16,8 @@ MOST_LABELS = 1000  # more are not looked for inside longer turns
 NEAREST_CUTS = 10  # places to try at each end of an answer
 SEVERAL_PARTS = re.compile(r'\n|"\s*:|</')  # lines, JSON fields or tags
 FIELD_OPENING = re.compile(r"""([:=]\s*["']?|[>"'\[({*])$""")  # as in `Label: `, `<label>` or `{"label": "`
+# What follows a field's name, and the answer after that: in a JSON string, between tags, or to the end of a line.
+NAMED_ANSWERS = {'": "': r'((?:[^"\\]|\\.)+)', ">": "([^<]+)", ": ": "(.+)"}
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,8 @@ def open_forms(turns: Sequence[str], answers: Collection[str], column: str) -> F
     if not holds_more or any(map(SEVERAL_PARTS.search, answers)):
         return Forms((form,) * len(turns))
     for name in (column.rpartition(".")[2], *OUTPUTS):
-        for lead_in, answer in ((f'{name}": "', r'((?:[^"\\]|\\.)+)'), (f"{name}>", "([^<]+)"), (f"{name}: ", "(.+)")):
-            if reading := _reading(turns, lead_in, answer):
+        for after_name, answer in NAMED_ANSWERS.items():
+            if reading := _reading(turns, name + after_name, answer):
                 return reading.forms
     return None
 
@@ -71,6 +73,7 @@ def open_forms(turns: Sequence[str], answers: Collection[str], column: str) -> F
 def _common_wrapping(turns: Sequence[str], answers: Collection[str]) -> AnswerForm:
     """What all turns begin and end with, unless the test rows' answers have it too, which makes it part of them."""
     openings, closings = _openings(turns), _closings(turns)
+    # The longest of each that cuts no word of the answer. Both lists end with the empty text.
     before = next(text for text in openings if not text or text[-1].isspace() or FIELD_OPENING.search(text))
     after = next(text for text in closings if not re.match(r"\S\w", text) or text.startswith(("<", '"')))
     packed = ["".join(answer.split()) for answer in answers]

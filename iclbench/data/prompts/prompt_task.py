@@ -46,17 +46,11 @@ class PromptTask(SameExamples):
         data.require(2, "a test")
         check_answers_differ(data)
 
-        # A wrong answer depends on the example's right one and on the test rows, so editing the prompt moves no other.
         all_rows = Rows(data)
         tested = sorted(set(all_rows.answers), key=fold) if labelled else []
         demos = []
         for place, answer in zip(places, answers, strict=True):
-            random = Random(repr((seed, fold(answer))))
-            if labelled:
-                wrong = random.choice([label for label in tested if label != answer])
-            else:
-                wrong = next(all_rows.other_answers([answer], random), answer)
-            demos.append(Demo(_example_input(prompt, place), answer, wrong))
+            demos.append(Demo(_example_input(prompt, place), answer, _wrong_answer(answer, tested, all_rows, seed)))
 
         _set_aside_examples(prompt, data, all_rows)
         data.require(2, "a test")
@@ -67,7 +61,9 @@ class PromptTask(SameExamples):
         if data.are_questions:
             self.labels = option_labels(self.rows.offered)
         elif labelled:
-            self.labels, self.labelled, self.wording = sorted({*tested, *answers}), True, LABEL_WORDING
+            self.labels = sorted({*tested, *answers})
+            self.labelled = True
+            self.wording = LABEL_WORDING
             self.notes += _label_notes(prompt, tested, answers)
         self.open_answers = not forms.shared or not (labelled or data.are_questions)
         self.scorer = f"regex:{forms.pattern}" if forms.pattern else None
@@ -107,6 +103,14 @@ def prompt_task(prompt_path: Path, data_path: Path, file: TaskFile, settings: Se
             "score. Use --icl-mode=generate."
         )
     return PromptTask(prompt, data, row_ids, forms, labelled, settings.seed)
+
+
+def _wrong_answer(answer: str, labels: list[str], rows: Rows, seed: int) -> str:
+    """It depends only on the example's right answer and on the test rows, so editing the prompt moves no other."""
+    random = Random(repr((seed, fold(answer))))
+    if labels:
+        return random.choice([label for label in labels if label != answer])
+    return next(rows.other_answers([answer], random), answer)
 
 
 def _with_examples_only(prompt: PromptFile, answers: set[str]) -> PromptFile:
@@ -163,8 +167,8 @@ def _test_rows(prompt: PromptFile, path: Path, file: TaskFile, scorer: str | Non
     names = list(prompt.placeholders)
     wanted = Wanted(outputs=file.output, query_fields=names, needs_input=False, scorer=scorer)
     table = read_table(path, wanted.names, file.sheet)
-    telling = {*content_columns(table), *map(header, names)}
-    as_read = table.rows[[name for name in table.rows if name in telling]]
+    identifying = {*content_columns(table), *map(header, names)}
+    as_read = table.rows[[name for name in table.rows if name in identifying]]
     if table.is_chat:
         _fill_from_user_turns(table, prompt)
     for name, index in prompt.placeholders.items():
@@ -213,7 +217,8 @@ def _fill_from_user_turns(table: Table, prompt: PromptFile) -> None:
 def _placeholder_values(query: str, turn: str) -> dict[str, str] | None:
     """What the query turn's placeholders must be to give this turn. None if nothing gives it."""
     parts = PLACEHOLDER.split(query.strip())
-    texts, names, rest = parts[::2], parts[1::2], turn.strip()
+    texts, names = parts[::2], parts[1::2]  # fixed texts and placeholders take turns
+    rest = turn.strip()
     if not names or not rest.startswith(texts[0]) or not rest[len(texts[0]) :].endswith(texts[-1]):
         return None
     rest = rest.removeprefix(texts[0]).removesuffix(texts[-1])
