@@ -149,6 +149,9 @@ class Backend:
         """About how many tokens of such requests make one batch."""
         return 16_384
 
+    def forget(self) -> None:
+        """Drop whatever was kept from earlier requests."""
+
     def release(self) -> None:
         """Free the weights. They load again when needed."""
 

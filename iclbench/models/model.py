@@ -113,6 +113,7 @@ class Model:
         """Drop the results held in memory."""
         self._results.clear()
         self._from_cache.clear()
+        self.backend.forget()
 
     def release(self) -> None:
         """Free the weights and the results held in memory."""

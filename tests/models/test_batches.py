@@ -227,3 +227,45 @@ def test_only_tokens_that_are_read_go_through_the_whole_last_block(llama):
     last_mlp.forward = lambda hidden: rows.append(hidden.shape[1]) or forward(hidden)
     model.score([(OPENING, "ab")])
     assert rows == [2]
+
+
+def test_a_later_mask_on_the_same_prompts_skips_the_layers_below_it(llama):
+    pairs = [(f"{OPENING}{number:03} is the query", " yes") for number in range(6)]
+    model, plain, calls = limited(llama, batch_tokens=40), tiny_models.Plain(llama), []
+    first_mlp = model.backend.engine.anatomy.layers[0].mlp
+    forward = first_mlp.forward
+    first_mlp.forward = lambda hidden: calls.append(1) or forward(hidden)
+
+    def runs_first_layer(layer, head, pairs=pairs):
+        calls.clear()
+        with plain.without([(layer, head)]):
+            expected = [plain.score(*pair) for pair in pairs]
+        assert model.score(pairs, mask=[Head(layer, head)]) == pytest.approx(expected, abs=1e-4)
+        return bool(calls)
+
+    assert runs_first_layer(2, 0)
+    assert not runs_first_layer(2, 1)
+    assert not runs_first_layer(2, 2, pairs[2:])
+    assert runs_first_layer(2, 3, [*pairs[2:4], (f"{OPENING}003 is another query", " yes"), *pairs[4:]])
+    assert runs_first_layer(1, 0)
+    assert not runs_first_layer(1, 1)
+    model.forget()
+    assert runs_first_layer(1, 2)
+
+
+@given(st.lists(st.lists(st.tuples(st.text("ab", min_size=1, max_size=5), st.integers(0, 11)), max_size=5), max_size=4))
+def test_earlier_masked_requests_change_no_score(llama_and_plain, lists):
+    model, plain = llama_and_plain
+    model.forget()
+    for asked in lists:
+        heads = [divmod(number, 4) for _, number in asked]
+        masks = [HeadMask((Head(*head),)) for head in heads]
+        requests = [Score(Prompt.of(text), ("b",), mask) for (text, _), mask in zip(asked, masks, strict=True)]
+        for request, head, [score] in zip(requests, heads, model.backend.compute(requests), strict=True):
+            with plain.without([head]):
+                assert score == pytest.approx(plain.score(request.prompt.text, "b"), abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def llama_and_plain(llama):
+    return limited(llama, batch_tokens=4), tiny_models.Plain(llama)

@@ -256,6 +256,10 @@ class Transformers(LocalBackend):
             ) from None
         return engine
 
+    def forget(self) -> None:
+        if "engine" in vars(self):
+            self.engine.lower_layers.clear()
+
     def release(self) -> None:
         if vars(self).pop("engine", None):
             import torch

@@ -66,7 +66,12 @@ class Budget:
 
     @property
     def peak_bytes(self) -> int:
-        return 8 * self.activation_bytes + 2 * self.cache_bytes
+        return 8 * self.activation_bytes + 2 * self.cache_bytes + 2 * self.lower_layer_bytes
+
+    @property
+    def lower_layer_bytes(self) -> int:
+        """For the residual stream where masks begin, in each of the last two lists of requests."""
+        return self.cache_bytes // 4
 
     @property
     def attention_pairs(self) -> int:

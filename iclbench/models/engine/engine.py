@@ -18,6 +18,7 @@ from .embedding import Embedding, float32_unembedding
 from .forest import Forest, Point, TokenSequence
 from .hooks import Activations, Hooks, Watch
 from .linear import accelerate_products
+from .lower_layers import LowerLayers, MaskInputs
 from .override import overridden
 from .prefixes import PrefixCache
 from .walk import KeyValueReader, Walk
@@ -51,6 +52,7 @@ class Engine:
         accelerate_products(module)
         self.embedding = Embedding(self.anatomy)
         self.device = self.embedding.device
+        self.lower_layers = LowerLayers()
         self.has_lens = False
         self.shares_prefixes = False
         # A user's hook expects one whole sequence in each call, with its last token last.
@@ -107,12 +109,15 @@ class Engine:
         self, hooks: Hooks, nodes: np.ndarray, prefixes: PrefixCache | None, reader: KeyValueReader | None = None
     ) -> Tensor:
         """The last block's output at some nodes of the hooks' forest."""
-        handover = None
+        forest, handover, mask_inputs = hooks.forest, None, None
+        long_rope = self.anatomy.uses_long_rope(forest.depth)
+        # Watching, decoding and a sequence without a mask each need the lower layers themselves.
+        if not hooks.watched_nodes and not reader and all(sequence.mask for sequence in forest.sequences):
+            mask_inputs = MaskInputs(self.lower_layers, forest, long_rope, self.budget.lower_layer_bytes)
         if prefixes:
             read_nodes = np.concatenate([nodes, *hooks.watched_nodes.values()])
-            long_rope = self.anatomy.uses_long_rope(hooks.forest.depth)
-            handover = prefixes.attach(hooks.forest, read_nodes, long_rope, self.device)
-        return Walk(self.embedding, hooks, self.budget, handover, reader).run(nodes)
+            handover = prefixes.attach(forest, read_nodes, long_rope, self.device)
+        return Walk(self.embedding, hooks, self.budget, handover, reader, mask_inputs).run(nodes)
 
     def _groups(self, sequences: Sequence[TokenSequence]) -> Iterator[list[int]]:
         """The indices of sequences that go through the model together."""

@@ -30,13 +30,15 @@ Results = dict[Request, Any]
 
 
 class Execution:
-    """The work on one list of requests. It starts with no kept prefixes, so earlier work changes no result."""
+    """The work on one list of requests. It starts with no kept prefixes."""
 
     def __init__(self, backend: LocalBackend, engine: Engine, requests: Sequence[Request]) -> None:
         self.backend, self.engine, self.encoder = backend, engine, backend.encoder
         self._pending = dict.fromkeys(requests)
         self._batch: Sequence[Request] = ()
         self._ran_out = False
+        if any(request.mask for request in requests):
+            engine.lower_layers.next_list()
 
     def results(self) -> Iterator[Results]:
         """When memory runs out the engine's budget is halved, and stays so."""
@@ -56,6 +58,7 @@ class Execution:
                         "Use fewer shots, dtype=bfloat16 or device_map=auto."
                     ) from None
                 self.engine.budget = self.engine.budget.halved()
+                self.engine.lower_layers.clear()
                 self._ran_out = True
 
     @torch.no_grad()

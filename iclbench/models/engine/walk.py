@@ -13,6 +13,7 @@ from .attention import Formula, Tiles, additive, handled_by
 from .budget import Budget
 from .embedding import BlockArguments, Embedding
 from .hooks import Hooks
+from .lower_layers import MaskInputs
 from .prefixes import Handover
 
 _WEIGHT_ROWS = 32  # tokens whose attention weights are worked out together
@@ -53,10 +54,11 @@ class Walk:
         budget: Budget,
         handover: Handover | None = None,
         reader: KeyValueReader | None = None,
+        mask_inputs: MaskInputs | None = None,
     ) -> None:
         self.embedding, self.hooks, self.budget = embedding, hooks, budget
         self.anatomy, self.forest = embedding.anatomy, hooks.forest
-        self._handover, self._reader = handover, reader
+        self._handover, self._reader, self._mask_inputs = handover, reader, mask_inputs
         self._paths = embedding.tensor(self.forest.paths)
         self._made_by = embedding.tensor(self.forest.made_by)
         self._positions = embedding.tensor(self.forest.positions)
@@ -86,6 +88,8 @@ class Walk:
         """Nodes that start here take over from their bases."""
         starting = np.flatnonzero(self.forest.start == layer)
         if layer > 0 and len(starting):
+            if self._mask_inputs:
+                self._mask_inputs.exchange(layer, starting, hidden)
             hidden[starting] = hidden[self.forest.base[starting]]
 
     def _regroup(self, layer: int, output_nodes: np.ndarray) -> list[_Chunk]:
