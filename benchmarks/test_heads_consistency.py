@@ -145,7 +145,7 @@ BENCHMARK = Benchmark(
     show,
     [_claim("rules", "Jaccard 0.62 against 0.30")],
     "mechanism",
-    title="Two kinds of heads",
+    title="How consistent the heads are",
     paper="Paper A, table 4",
     cap=lambda study: study.sample.internals_cap(),
     order=61,

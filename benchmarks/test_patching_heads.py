@@ -82,7 +82,7 @@ BENCHMARK = Benchmark(
     show,
     CLAIMS,
     "mechanism",
-    title="Patching",
+    title="The heads that patching finds",
     paper="Paper A, appendix F",
     cap=lambda study: study.sample.held_out_cap(),
     order=91,

@@ -14,6 +14,7 @@ _NAMES_BY_MODULE = {
     "retrieval.pool": ["Pool"],
     "retrieval.task": ["Retrieved"],
     "runs.run": ["Run", "load_run"],
+    "reports.plotting": ["list_figures", "plot", "plot_table"],
     "findings.benchmark": ["Benchmark", "Claim"],
     "findings.criterion": ["above", "below", "negative", "positive", "within"],
     "findings.finding": ["Finding"],

@@ -13,6 +13,9 @@ from .findings.finding import Finding as Finding
 from .findings.suite import run as run
 from .models.model import Model as Model
 from .models.model import load_model as load_model
+from .reports.plotting import list_figures as list_figures
+from .reports.plotting import plot as plot
+from .reports.plotting import plot_table as plot_table
 from .retrieval.pool import Pool as Pool
 from .retrieval.task import Retrieved as Retrieved
 from .runs.run import Run as Run

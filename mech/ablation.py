@@ -30,7 +30,10 @@ class Masks:
     def top(self, kind: Kind, count: int | None = None, position: int | None = None) -> HeadMask:
         settings = self.study.settings
         heads = self.scores.top(kind, count or settings.verdict_heads, position)
-        return self.scores.mask(heads, settings.mask_fill)
+        mask = self.scores.mask(heads, settings.mask_fill)
+        name = f"top {len(heads)} {kind} heads"
+        self.study.mask_names.setdefault(str(mask), name if position is None else f"a position's {name}")
+        return mask
 
     def per_position(self, kind: Kind, count: int) -> list[HeadMask]:
         """As in paper A, each for the wrong example at one position."""
@@ -55,6 +58,7 @@ class Masks:
         for _ in range(draws):
             drawn = matched_by_layer(heads, self.scores.heads, avoid, random)
             masks.append(self.scores.mask(drawn, settings.mask_fill))
+            self.study.mask_names.setdefault(str(masks[-1]), f"{len(drawn)} random heads")
         return masks
 
 

@@ -12,7 +12,7 @@ from ..stats.intervals import LEVEL, confidence
 from ..stats.looks import FEWEST_CLUSTERS, Step
 from ..trials.look import Cap, Look
 from ..trials.missing import SCENARIOS, Scenario
-from ..trials.record import MISSING
+from ..trials.record import MISSING, keep
 from ..trials.study import Study
 from .benchmark import Benchmark, Claim
 from .finding import Finding
@@ -67,7 +67,8 @@ class Evaluation:
         self.subject = Subject(
             finding=benchmark.name, model=study.model.name, task=benchmark.material or study.task.name
         )
-        self._study = replace(study, records={})  # to count this benchmark's trials apart from the run's
+        # With records of its own, to count this benchmark's trials apart from the run's.
+        self._study = replace(study, records={}, findings=(benchmark.name,))
         self._decided: dict[str, ClaimResult] = {}
         self._cap: Cap | None = None
         try:
@@ -75,7 +76,7 @@ class Evaluation:
         except NotApplicable as reason:
             self._last = Snapshot(benchmark, Finding.stopped_by(reason))
         finally:
-            study.records.update(self._study.records)
+            keep(study.records, self._study.records.values())
         self.finding = self._last.finding
 
     def _sample_until_decided(self) -> Snapshot:
@@ -138,6 +139,7 @@ class Evaluation:
             cautions=finding.cautions,
             tables=finding.tables,
             figures=finding.figures,
+            mask_names=self._study.mask_names,
         )
 
     def judge(self, claim: Claim) -> ClaimResult:

@@ -9,7 +9,7 @@ from ..runs.folder import RunFolder
 from ..runs.provenance import command, environment
 from ..runs.run import Run
 from ..runs.task_facts import task_facts
-from ..trials.record import Key, Record
+from ..trials.record import Key, Record, keep
 from .output import Output, Selection
 from .setup import Setup
 
@@ -34,8 +34,7 @@ class Recorder:
         self.failure: str | None = None  # why the run fails, even if no job did
 
     def add(self, job_id: str, output: Output) -> None:
-        for record in output.records:
-            self._records.setdefault(record.key, record)
+        keep(self._records, output.records)
         self._outputs[job_id] = output.model_copy(update={"records": []})
 
     def finish(self, interrupted: bool = False) -> None:
@@ -60,7 +59,7 @@ class Recorder:
 
     def answer(self) -> list[Block]:
         """What the terminal shows before anything else."""
-        return opening(self.results) if self.run else []
+        return opening(self.run) if self.run else []
 
     def summary(self) -> list[Block]:
         """What the terminal shows at the end."""

@@ -1,5 +1,6 @@
 """Estimates as they stand in a sentence."""
 
+from ..reports.costs import in_hundredths
 from ..stats.intervals import Estimate
 
 
@@ -11,8 +12,4 @@ def points(change: Estimate) -> str:
     """A change in accuracy, such as `14 points (9 to 19)`."""
     if change.value is None:
         return "an unknown amount"
-    size = round(100 * change.value)
-    words = f"{size} point" if abs(size) == 1 else f"{size} points"
-    if change.low is None or change.high is None:
-        return words
-    return f"{words} ({round(100 * change.low)} to {round(100 * change.high)})"
+    return in_hundredths(change, " point" if abs(round(100 * change.value)) == 1 else " points")

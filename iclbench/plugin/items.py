@@ -11,6 +11,7 @@ from ..findings.session import Session
 from ..findings.setup import Job
 from ..reports.blocks import plain
 from ..trials.study import Study
+from .timings import are_timings_wanted
 
 
 class ClaimItem(pytest.Function):
@@ -76,7 +77,8 @@ def _evaluate_timed(session: Session, job: Job, test: pytest.Item, timer: Any) -
     finally:
         requests = session.counts() - before
         # Reading the cache says nothing about speed, and nor does a failure.
-        if timer.stats in timings and (requests["cached"] or not session.is_evaluated(job)):
+        is_meaningful = not requests["cached"] and session.is_evaluated(job)
+        if timer.stats in timings and not (is_meaningful and are_timings_wanted(test.config)):
             timings.remove(timer.stats)
     if timer.stats:
         timer.stats.name = "{finding}[{model}-{task}]".format(**vars(evaluation.subject))

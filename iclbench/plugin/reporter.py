@@ -11,6 +11,7 @@ from ..findings.plan import Plan, first_requests
 from ..findings.recorder import Recorder
 from ..findings.session import Session
 from ..reports.blocks import Block, Items, plain
+from .timings import narrow_timing_table
 
 
 class Reporter:
@@ -42,6 +43,7 @@ class Reporter:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self) -> Generator[None, None, None]:
         self._print("iclbench: your result", self.recorder.answer())
+        narrow_timing_table(self.config)
         yield
         self._print("iclbench", self.recorder.summary())
 

@@ -25,7 +25,7 @@ def csv(table: pd.DataFrame) -> str:
 
 
 def latex(table: pd.DataFrame) -> str:
-    text = Grid(table).laid_out(lambda cell: " ".join(cell.split()), "latex_booktabs")
+    text = Grid(table).laid_out(lambda cell: " ".join(str(cell).split()), "latex_booktabs")
     # A row that starts with a bracket would be read as an argument of the line break before it.
     return re.sub(r"(?m)^ ([\[*])", r" {}\1", text).translate(str.maketrans(_LATEX)) + "\n"
 

@@ -8,7 +8,9 @@ import pandas as pd
 from ..gate.side import sweep_of
 from ..runs.run import Run
 from .blocks import Block, Grid, Heading, Text
-from .scorecard import headlines, verdict_of
+from .costs import headlines
+from .older_runs import modernised
+from .scorecard import verdict_of
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
@@ -37,7 +39,7 @@ def verdicts(runs: Sequence[Run]) -> pd.DataFrame:
     uses = Counter(model for run in runs for model in run.results.settings["models"])
     rows: dict[tuple[str, str, str], dict[str, str]] = {}
     for name, run in zip(_names(runs), runs, strict=True):
-        for claim in run.results.claims:
+        for claim in modernised(run).results.claims:
             first = {"claim": claim.statement.rstrip("."), "task": claim.task, "paper": claim.paper}
             column = claim.model if uses[claim.model] == 1 else f"{claim.model} ({name})"
             rows.setdefault((claim.finding, claim.claim, claim.task), first)[column] = verdict_of(claim)

@@ -18,6 +18,10 @@ class Subject(Stored):
     model: str
     task: str
 
+    @property
+    def subject(self) -> tuple[str, str, str]:
+        return self.finding, self.model, self.task
+
 
 class Metric(Interval):
     metric: str
@@ -86,6 +90,7 @@ class Section(Subject):
     cautions: list[str] = []  # notes that the terminal shows too
     tables: list[Table] = []
     figures: list[Figure] = []
+    mask_names: dict[str, str] = {}  # a mask as trials record it → what it is, such as "5 random heads"
 
 
 class Produced(Stored):

@@ -8,6 +8,7 @@ UNREADABLE = {
     "no_content": "no content",
     "unjudged": "verdict unreadable",
 }
+STATUS_WORDS = {"answered": "answered", "tie": "a tie", **UNREADABLE}
 
 
 def tally(trials: pd.DataFrame) -> pd.DataFrame:
@@ -33,13 +34,16 @@ def readable(trials: pd.DataFrame) -> list[str]:
     """A sentence for each model and task that has generated replies."""
     sentences = []
     for (model, task), replies in _generated(trials).groupby(["model", "task"], sort=False):
-        sentence = f"{model} on {task}: {_share(_count(replies, 'answered'), len(replies))} replies are readable."
+        share = _share(_count(replies, "answered"), len(replies))
+        sentence = f"{model} on {task}: {share} generated replies are readable."
         causes = []
         for status, heading in UNREADABLE.items():
             if count := _count(replies, status):
                 causes.append(f"{heading}: {count:,}")
         if causes:
             sentence += f" The rest count as wrong ({'; '.join(causes)})."
+        if _count(replies, "cut_off"):
+            sentence += " Raise --icl-max-tokens to let replies finish."
         sentences.append(sentence)
     return sentences
 

@@ -61,9 +61,20 @@ class Asked(BaseModel):
 
 
 class Record(Answer, Asked):
+    findings: tuple[str, ...] = ()  # those that count it
+
     @property
     def key(self) -> Key:
         return Key(self.model, self.task, self.id, self.treatment)
+
+
+def keep(kept: dict[Key, Record], records: Iterable[Record]) -> None:
+    """A trial that is asked again is kept once, with every finding that counts it."""
+    for record in records:
+        earlier = kept.setdefault(record.key, record)
+        if not set(record.findings) <= set(earlier.findings):
+            findings = tuple(sorted({*earlier.findings, *record.findings}))
+            kept[record.key] = earlier.model_copy(update={"findings": findings})
 
 
 def frame(records: Iterable[Record]) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from .condition import Treatment
 from .episode import Episode, Trial, sweep
 from .look import Look
 from .missing import Scenario
-from .record import Answer, Key, Record, frame
+from .record import Answer, Key, Record, frame, keep
 from .sample import Pin, Sample, cluster_of
 from .settings import Settings
 from .task import Task
@@ -42,6 +42,8 @@ class Study:
     dry_run: bool = False  # the model's results are random numbers
     pins: Mapping[str, Pin | None] = field(default_factory=dict)  # by task: the episodes that a baseline asked
     look: Look = field(default_factory=Look)  # how much of each cap to use
+    findings: tuple[str, ...] = ()  # those that count the trials it asks
+    mask_names: dict[str, str] = field(default_factory=dict)  # what the report calls each mask
 
     @cached_property
     def sample(self) -> Sample:
@@ -97,9 +99,8 @@ class Study:
         results = self.model.run(question.request for question in questions)
         records = []
         for question, answer in zip(questions, self.answering.read(questions, results), strict=True):
-            record = self._record(question, answer)
-            self.records[record.key] = record
-            records.append(record)
+            records.append(self._record(question, answer))
+        keep(self.records, records)
         return self.scenario.filled(frame(records)) if self.scenario else frame(records)
 
     def sweep(self, shots: int | None = None, warned: bool = False) -> pd.DataFrame:
@@ -125,7 +126,7 @@ class Study:
         """Why nothing can be said about a wrong example, or None if something can."""
         cap, reason = self.sample.cap(), None
         for step in self.settings.schedule(cap):
-            study = replace(self, look=Look(step.size / cap.size))
+            study = replace(self, look=Look(step.size / cap.size), findings=())
             # The whole sweep, because corrupted trials share their prefixes with clean ones and are cheapest with them.
             trials, guessing = study.sweep(), study.chance()
             with confidence(step.level):
@@ -177,5 +178,6 @@ class Study:
             answer=episode.answer,
             corrupt_answer=episode.corrupt_answer,
             decoy=episode.decoy,
+            findings=self.findings,
             **vars(answer),
         )

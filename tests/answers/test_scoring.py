@@ -291,7 +291,8 @@ def test_the_share_of_readable_replies_counts_only_generated_ones(here):
     chosen = load_study(replying({}, chat=False), task, mode="choice").clean().assign(model=model.name)
     trials = pd.concat([chosen, load_study(model, task, mode="generate").clean()])
     assert readable(trials) == [
-        f"{model.name} on rows: 1 of 10 (10%) replies are readable. The rest count as wrong (no clear answer: 9)."
+        f"{model.name} on rows: 1 of 10 (10%) generated replies are readable. "
+        "The rest count as wrong (no clear answer: 9)."
     ]
     assert tally(trials)[["trials", "readable replies"]].to_numpy().tolist() == [[20, "1 of 10 (10%)"]]
     assert readable(chosen) == readable(frame([])) == []

@@ -77,7 +77,7 @@ def test_figures_reach_pytest_benchmark_and_junit_but_cached_time_does_not(here)
     assert timed["extra_info"]["clean_accuracy[shots=4]"]["value"] == 1
     assert {"verdict", "drop[shots=4]"} <= {found.get("name") for found in xml.parse("junit.xml").iter("property")}
     assert "Mean" in output
-    assert "degradation: lowers_accuracy" in output
+    assert "One wrong example lowers accuracy. Reproduced" in output
     assert "Mean" not in run(*words)
     assert len(list(here.glob("reports/run-*"))) == 2
 

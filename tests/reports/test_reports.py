@@ -1,15 +1,17 @@
-import os
+import re
 import shutil
 from dataclasses import replace
 
 import pandas as pd
 import pytest
+from commands import OPERATOR, ROOT, run
 
 from iclbench import load_run
 from iclbench.cli.main import main
 from iclbench.reports import export
-from iclbench.reports.blocks import Code, Grid, Text, markdown, plain
-from iclbench.reports.html import html
+from iclbench.reports.blocks import Code, Grid, Link, Phrase, Text, markdown, plain
+from iclbench.reports.older_runs import modernised
+from iclbench.runs.results import ClaimResult, Evidence
 
 MARKUP = "<think>a|b\n</script><img src=x onerror=\"document.title='run'\"> *c* [d](e) `f` $g$"
 
@@ -46,46 +48,67 @@ def test_rendering_again_gives_the_same_report(stored, here):
     assert (here / "copy/report.md").read_text() == (stored("last", figures=True) / "report.md").read_text()
 
 
-@pytest.fixture
-def browser(tmp_path):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    if not shutil.which("chromedriver"):
-        pytest.skip("Chromium and chromedriver aren't installed")
-    options = webdriver.ChromeOptions()
-    for flag in (
-        "headless",
-        "disable-gpu",
-        "disable-background-networking",
-        "disable-component-update",
-        "no-first-run",
-    ):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:  # Chromium's sandbox refuses to start as root
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.implicitly_wait(60)
-        yield driver
+def test_a_links_text_cannot_change_its_target():
+    from markdown_it import MarkdownIt
+
+    page = MarkdownIt().render(markdown([Text(Phrase(["see ", Link("a](http://b) [c\\", "#d"), "(e)"]))]))
+    assert re.findall('href="(.*?)"', page) == ["#d"]
 
 
-def test_the_trial_browser_with_100000_trials_and_markup(stored, browser, tmp_path):
-    run = load_run(stored("last"))
-    some = [record for record in run.records if record.shots == 4 and not record.warned][:100]
-    changes = [{"model": f"model {n % 2}", "rollout": n, "reply": MARKUP, "logprobs": None} for n in range(1000)]
-    run = replace(run, records=[record.model_copy(update=change) for change in changes for record in some])
-    (tmp_path / "page.html").write_text(html([Text(MARKUP)], run))
-    browser.get((tmp_path / "page.html").as_uri())
+def test_the_terminal_and_the_page_open_with_the_cost_and_show_no_timings(here):
+    output = run("--icl-model=scripted:last", *OPERATOR, "-k", "degradation or adoption", "--icl-out=out")
+    [cost] = [section.answer for section in load_run("out").results.sections if section.finding == "degradation"]
+    assert "One wrong example" in cost
+    assert output.split("iclbench: your result")[1].splitlines()[1] == cost
+    assert "One wrong example lowers accuracy. Reproduced on operator" in output
+    assert "Mean" not in output
+    page = (here / "out/report.md").read_text()
+    assert page.index(cost) < page.index("|")
+    assert "Mechanistic Analysis of Demonstration Conflicts" in page
+    assert set(re.findall(r"\]\(#(.*?)\)", page)) <= set(re.findall('<a id="(.*?)">', page))
 
-    def find(selector):
-        return browser.find_element("css selector", selector)
 
-    assert find("#list section pre + pre").text == MARKUP
-    assert find("#count").text == "1–20 of 80000 trials"
-    find("[name=model] [value='model 1']").click()
-    find("[name=flipped]").click()
-    flipped = [record for record in some if not record.correct]
-    assert find("#count").text == f"1–20 of {500 * len(flipped)} trials"
-    assert find("#list mark").text == flipped[0].prompt[slice(*flipped[0].changed)]
-    find("[name=position] [value='0']").click()
-    assert find("#count").text == "0 trials"
-    assert browser.title == "iclbench report"
-    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+def test_no_cost_on_a_task_that_the_model_cannot_do_is_not_called_robust(stored):
+    page = (stored("tie") / "report.md").read_text()
+    assert re.search(r"costs 0 points.* No verdict rests on this. Clean accuracy", page[: page.index("|")])
+
+
+def test_timings_appear_when_an_option_asks(here):
+    assert "Mean" in run("--icl-model=scripted:last", *OPERATOR, "-k", "position_bias", "--benchmark-sort=name")
+
+
+def test_a_limit_opens_the_terminal_with_its_verdict(here):
+    output = run("--icl-model=scripted:last", *OPERATOR, "-k", "lowers", "--icl-max-degradation=0.05", code=1)
+    assert output.split("iclbench: your result")[1].splitlines()[1] == "Limits FAIL: 0 of 1 met."
+
+
+@pytest.mark.parametrize("name", ["fixed", "gated", "generated"])
+def test_format_1_renders_with_its_verdicts(name, here, monkeypatch):
+    monkeypatch.setattr("iclbench.reports.render._draw_figures", lambda run: None)
+    monkeypatch.setattr("iclbench.reports.render.html", lambda blocks, run: "")
+    shutil.copytree(ROOT / "tests/gate/format1" / name, "old")
+    before = (here / "old/results.json").read_bytes()
+    assert main(["report", "old"]) == 0
+    page = (here / "old/report.md").read_text()
+    assert re.search(r"One wrong example in \d+ costs -?\d+ points of accuracy on", page)
+    verdicts = [claim.verdict for claim in load_run("old").results.claims]
+    assert re.findall(r"\[([a-z ]+)\]\(#evidence", page) == verdicts
+    assert (here / "old/results.json").read_bytes() == before
+
+
+def test_an_older_claim_shows_the_part_that_decided_it(stored):
+    subject = {"finding": "adoption", "model": "scripted:last", "task": "operator"}
+    met = Evidence(**subject, metric="depth", value=0.88, low=0.84, high=0.94, requirement="above 0.5")
+    short = {"value": 0.04, "low": 0.01, "high": 0.06}
+    open_part = Evidence(**subject, **short, metric="gain", params={"kind": "vulnerability"}, requirement="above 0.03")
+    reason = "Gain (kind vulnerability) 0.04 [0.01, 0.06] is not clearly above 0.03. About 137 queries would decide."
+    old = ClaimResult(
+        **subject, value=0.88, claim="c", statement="S.", verdict="inconclusive", reason=reason, parts=[met, open_part]
+    )
+    stored_run = load_run(stored("last"))
+    results = stored_run.results.model_copy(update={"claims": [old]})
+    [claim] = modernised(replace(stored_run, results=results)).results.claims
+    assert (claim.verdict, str(claim.estimate)) == ("inconclusive", "0.04 [0.01, 0.06]")
+    assert claim.reason == (
+        "Gain for vulnerability is 0.04 [0.01, 0.06], which is not clearly above 0.03. About 137 queries would decide."
+    )
