@@ -16,6 +16,7 @@ from iclbench.models.model import Model
 from iclbench.models.requests import HeadMask, Prompt, Score, Train
 from iclbench.stats.intervals import Estimate, ratio
 from iclbench.trials.episode import Demo, Episode, Trial, sweep
+from iclbench.trials.settings import Settings
 from iclbench.trials.study import Study
 from iclbench.trials.trained import digest
 
@@ -24,6 +25,8 @@ from .heads import attention_layers
 RATE, EPISODES_A_STEP = 0.015, 8  # at higher rates, or with fewer episodes, the gains follow noise
 TRIES = 500  # draws for each usable training episode
 SPARE_DRAWS = 1000  # episodes whose examples can stand in for held-out ones
+REPORTED_PER_PICKING = 4  # queries that remedies are reported on, for each that one is picked on
+FEWEST_HELD_OUT = 3
 
 
 def neutral_text() -> tuple[list[str], list[str]]:
@@ -35,8 +38,23 @@ def neutral_text() -> tuple[list[str], list[str]]:
 def held_out(study: Study) -> list[int]:
     """The queries that training never sees: the first, which a benchmark run asks, up to half of all."""
     settings, order = study.settings, study.sample.order
-    wanted = max(settings.repair_queries, settings.task_queries.get(study.task.name, settings.queries))
+    wanted = max(sum(_sizes(settings)), settings.task_queries.get(study.task.name, settings.queries))
     return order[: min(wanted, len(order) // 2)]
+
+
+def reporting_and_picking(study: Study) -> tuple[list[int], list[int]]:
+    """Held-out queries to report remedies on, and others to pick one on. If there are too few, both shrink."""
+    queries = held_out(study)
+    if len(queries) < FEWEST_HELD_OUT:
+        raise NotApplicable(f"{study.task.name} has too few queries to hold some out. Add rows.")
+    reporting, picking = _sizes(study.settings)
+    picking = min(picking, ceil(len(queries) / (REPORTED_PER_PICKING + 1)))
+    return queries[:-picking][:reporting], queries[-picking:]
+
+
+def _sizes(settings: Settings) -> tuple[int, int]:
+    reporting = settings.repair_queries * settings.factor("repair_queries")
+    return reporting, ceil(reporting / REPORTED_PER_PICKING)
 
 
 def training_episodes(study: Study, count: int, purpose: str = "training") -> list[Episode]:

@@ -48,6 +48,9 @@ def parser() -> argparse.ArgumentParser:
 
     repair = command("repair", "learn head gains that resist a wrong example")
     repair.add_argument("--task", "--icl-task", action="append", metavar="NAME_OR_FILE", help=BY_NAME["task"].help)
+    for name in ("input", "output", "prompt", "examples", "pool"):
+        option = BY_NAME[name]
+        repair.add_argument(f"--{name}", option.flag, metavar=option.metavar, help=option.help)
     repair.add_argument("--out", default="gains.json", metavar="FILE", help="where to save the gains (%(default)s)")
     repair.add_argument("--export", metavar="DIR", help="also save an ordinary checkpoint with the gains folded in")
     repair.add_argument("--steps", dest="repair_steps", metavar="N", help="training steps")

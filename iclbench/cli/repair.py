@@ -9,20 +9,21 @@ from ..errors import IclError
 from ..mech.export import check_destination, export_checkpoint
 from ..mech.repair import as_mask, learn_gains, perplexity_change
 from ..runs.folder import writing
-from ..trials.settings import preset
+from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from .models import working_with
 
+SHARED_WITH_RUN = ("input", "output", "prompt", "examples", "pool", "shots", "seed")
+
 
 def main(arguments: Namespace) -> None:
-    options = {
-        "tasks": arguments.task,
-        "repair_steps": arguments.repair_steps,
-        "shots": arguments.shots,
-        "seed": arguments.seed,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
-    settings = preset().updated(**given)
+    shared = {name: value for name, value in vars(arguments).items() if name in SHARED_WITH_RUN and value is not None}
+    options = {"tasks": arguments.task, "repair_steps": arguments.repair_steps}
+    settings = preset().updated(**shared, **{name: value for name, value in options.items() if value is not None})
+    _learn_gains(arguments, settings, shared)
+
+
+def _learn_gains(arguments: Namespace, settings: Settings, shared: dict[str, str]) -> None:
     tasks, out = load_tasks(settings), Path(arguments.out).expanduser()
     if out.exists():
         raise IclError(f"{out} exists already. Choose another file with --out.")
@@ -46,5 +47,5 @@ def main(arguments: Namespace) -> None:
     words = ["iclbench", "run", "-k", "degradation"]
     words += [f"--icl-model={model.name}", f"--icl-model={model.name},gains={out}"]
     words += [f"--icl-task={task}" for task in settings.tasks]
-    words += [f"--icl-{name}={given[name]}" for name in ("shots", "seed") if name in given]
+    words += [f"--icl-{name}={value}" for name, value in shared.items()]
     print("To see before and after, on held-out queries:\n ", shlex.join(words))

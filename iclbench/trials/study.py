@@ -93,10 +93,13 @@ class Study:
             raise NotApplicable("Your examples give their answers among other text, so no set token is the answer.")
         return Likelihood(self.model, self.template).request(trial).request.prompt
 
-    def answer(self, trials: Iterable[Trial]) -> pd.DataFrame:
-        """A row for each trial, in order, with the fields of `Record`, and `condition` and `episode`."""
+    def answer(self, trials: Iterable[Trial], scores: Sequence[list[float]] | None = None) -> pd.DataFrame:
+        """A row for each trial, in order, with the fields of `Record`, and `condition` and `episode`.
+
+        Under `choice`, a remedy may bring its own `scores` for each trial's candidates.
+        """
         questions = self._questions(trials)
-        results = self.model.run(question.request for question in questions)
+        results = self.model.run(question.request for question in questions) if scores is None else scores
         records = []
         for question, answer in zip(questions, self.answering.read(questions, results), strict=True):
             records.append(self._record(question, answer))

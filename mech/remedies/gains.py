@@ -15,9 +15,10 @@ def arms(study: Study, trials: Sequence[Trial]) -> list[Arm]:
     gains = as_mask(study.model, learn_gains(study))
     control = as_mask(study.model, learn_gains(study, corrupted=False))
     cost = f"{study.settings.repair_steps} training steps, once"
+    use = "iclbench repair, with the same task and model, saves them."
     result = [
         Arm(CONTROL, cost, [trial.masked(control) for trial in trials], CONTROL, control),
-        Arm("learned gains", cost, [trial.masked(gains) for trial in trials], CONTROL, gains),
+        Arm("learned gains", cost, [trial.masked(gains) for trial in trials], CONTROL, gains, use=use),
     ]
     if audit_filter.REMEDY in chosen_remedies(study.settings):
         both = audit_filter.filtered(study, trials, gains)

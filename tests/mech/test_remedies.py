@@ -26,31 +26,33 @@ def follower_with_doubts(monkeypatch, doubt):
         return [-doubt if Counter(rules)[rules[-1]] == 1 else 0.0]
 
     monkeypatch.setattr(model.backend, "reply", reply)
-    return load_study(model, "operator", queries=30, repair_queries=30, remedies=["audit"])
+    return load_study(model, "operator", queries=60, repair_queries=60, remedies=["audit"])
 
 
 def test_the_audit_filter_drops_just_the_wrong_example_and_its_trials_are_recorded(monkeypatch):
     study = follower_with_doubts(monkeypatch, doubt=20)
     evaluation = Evaluation(REPAIR, study)
     filtered = [record for record in study.records.values() if record.treatment == "audit filter"]
-    assert len(filtered) == 30 * 5
+    assert len(filtered) == 60 * 5
     assert all(record.correct and record.changed is None for record in filtered)
     assert {(bool(record.wrong), len(re.findall(r"= -?\d", record.prompt))) for record in filtered} == {
         (True, 3),
         (False, 4),
     }
-    before = sum(r.correct for r in study.records.values() if r.wrong and not r.treatment) / (30 * 4)
+    before = sum(r.correct for r in study.records.values() if r.wrong and not r.treatment) / (60 * 4)
     assert evaluation.finding.estimate("robustness_gain", remedy="audit filter").value == pytest.approx(1 / before - 1)
     assert evaluation.finding.estimate("clean_change", remedy="audit filter").value == 0
-    assert evaluation.judge(REPAIR.claims[1]).verdict == "reproduced"
+    assert evaluation.judge(REPAIR.claims[-1]).verdict == "reproduced"
 
 
 def test_an_audit_that_sees_nothing_gains_nothing(monkeypatch):
     evaluation = Evaluation(REPAIR, follower_with_doubts(monkeypatch, doubt=0))
     assert evaluation.finding.estimate("robustness_gain", remedy="audit filter").value == 0
-    assert evaluation.judge(REPAIR.claims[1]).verdict != "reproduced"
+    assert evaluation.judge(REPAIR.claims[-1]).verdict != "reproduced"
 
 
 def test_an_unknown_remedy():
-    with pytest.raises(IclError, match=r"Unknown remedy 'prayer'\. Choose from: warning, masks, audit, gains"):
+    with pytest.raises(
+        IclError, match=r"Unknown remedy 'prayer'\. Choose from: warning, vote, channel, contrast, pool, masks"
+    ):
         chosen_remedies(preset().updated(remedies="prayer"))

@@ -1,3 +1,5 @@
+import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -5,6 +7,7 @@ import pytest
 import tiny as tiny_models
 from commands import ROOT
 from planted import COPIER, Letters
+from voter import rows, write_rows
 
 from iclbench import IclError, load_model, load_study
 from iclbench.benchmarks.test_repair import BENCHMARK as REPAIR
@@ -55,3 +58,19 @@ def test_the_gains_file_and_the_export_give_the_repaired_scores(llama, here, cap
 def test_the_source_is_never_written_over(study, planted, inside):
     with pytest.raises(IclError, match=r"never written over|inside the source"):
         export_checkpoint(study.model, None, Path(planted) / inside)
+
+
+@pytest.mark.parametrize("source", ["--pool=pool.csv", "--prompt=prompt.json"])
+def test_the_command_takes_a_users_files_and_passes_them_on(llama, here, capsys, source):
+    header = ("body", "queue", "region")
+    write_rows("test.csv", [(*row, "north") for row in rows(40, 100)], header)
+    write_rows("pool.csv", [(*row, "south") for row in rows(40)], header)
+    messages = []
+    for text, label in rows(4):
+        messages += [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
+    Path("prompt.json").write_text(json.dumps([*messages, {"role": "user", "content": "{{body}}"}]))
+    options = [source, "--input=body", "--output=queue"]
+    assert main(["repair", f"--model={llama}", "--task=test.csv", "--steps=1", *options]) == 0
+    assert json.loads(Path("gains.json").read_text())["trained_on"]
+    advice = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert {option.replace("--", "--icl-") for option in options} <= set(advice)
