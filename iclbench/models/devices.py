@@ -18,7 +18,7 @@ def prepare_for_torch() -> None:
         return
     # A thread that waits for another spins for milliseconds. On a busy machine it takes the core that the other needs.
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # Large tensors come and go all the time, and huge pages spare most of their page faults.
     if os.path.exists("/sys/kernel/mm/transparent_hugepage"):
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
