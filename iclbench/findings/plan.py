@@ -14,7 +14,7 @@ from .setup import Setup
 
 COLUMNS = ["trials", "requests", "prompt tokens", "after sharing", "generated, at most"]
 HOW_TO_READ = (
-    "This is the most that the run can ask: a finding stops once its claims are decided. "
+    "This is the most that the run can ask: a finding stops once its claims are decided, and a gate once it fails. "
     "Work that findings share counts once, under the first. The cache is not consulted."
 )
 
@@ -35,7 +35,9 @@ class Plan:
         self._seen |= trials
         model = self._selection.models[job_id]
         if model and (output.sections or trials):
-            finding = output.sections[0].finding if output.sections else "other"
+            finding = "gate" if job_id.startswith("iclbench::gate[") else "other"
+            if output.sections:
+                finding = output.sections[0].finding
             self._tallies.setdefault(model, {}).setdefault(finding, Counter()).update(output.tally, trials=len(trials))
 
     def finish(self, interrupted: bool = False) -> None:

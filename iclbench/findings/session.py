@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from ..errors import IclError
+from ..errors import IclError, NotRun
 from ..gate.limits import check_limits
+from ..gate.matching import Checked
 from ..models.dry_run import DryRun
 from ..models.model import Model
 from ..reports.blocks import Block
@@ -12,6 +13,7 @@ from ..reports.gate import gate_blocks, limit_blocks
 from ..reports.progress import Progress
 from ..runs.gate_results import Comparison
 from ..runs.results import ClaimResult
+from ..trials.episode import sweep
 from ..trials.record import Key, Record
 from ..trials.study import Study
 from .benchmark import Benchmark
@@ -26,6 +28,7 @@ class Session:
         self._output = Output()
         self._records: dict[Key, Record] = {}
         self._evaluations: dict[tuple[Benchmark[Any], str | None], Evaluation] = {}  # of the present model
+        self._checked: dict[str, Checked] = {}  # the present model's gate, by task
         self._failures: dict[tuple[str | None, str | None], str] = {}  # by model, and by task unless it hits all
         self._present: str | None = None  # the model that may be in memory
         self._described: set[str] = set()
@@ -53,7 +56,12 @@ class Session:
         """Free the previous model, and check the next before its weights load."""
         if failure := self._failures.get((job.model, None)) or self._failures.get((job.model, job.task)):
             raise IclError(failure)
-        if self._progress:
+        is_stopped = any(checked.comparison.stopped_early for checked in self._checked.values())
+        if job.benchmark and job.model == self._present and is_stopped:
+            raise NotRun("The gate failed early. To measure this model anyway, give --icl-compare=none.")
+        if self._progress and job.is_gate and self.setup.gate:
+            self._progress.begin(f"gate on {job.model}")
+        elif self._progress:
             doing = job.benchmark.name if job.benchmark else "gate" if job.is_gate else "test"
             self._progress.begin(f"{doing} on {(job.benchmark and job.benchmark.material) or job.task or job.model}")
         if not job.model or job.model == self._present:
@@ -61,6 +69,7 @@ class Session:
         if self._present:
             self.setup.models[self._present].release()
             self._evaluations.clear()
+            self._checked = {}
         self._present = job.model
         for handle in self._handles(job.model):
             self._output.models[handle.name] = handle.backend.describe()
@@ -88,17 +97,23 @@ class Session:
 
     def gate(self, job: Job) -> tuple[Comparison | None, list[Block]]:
         """Compare with the baseline, and check the limits. The blocks are the evidence of whatever didn't pass."""
-        study, comparison, problems = self.study(job.model, job.task), None, []
+        assert job.task
+        study, gate = self.study(job.model, job.task), self.setup.gate
+        comparison, problems = None, []
         if study.dry_run:
-            study.sweep()
+            study.answer(sweep(gate.episodes(study) if gate else study.episodes()))
             return None, []
-        if self.setup.gate:
-            comparison = self.setup.gate.check(study)
+        if gate:
+            if not self._checked:  # a model's first gate job asks for all its tasks
+                self._checked = gate.check([self.study(job.model, task) for task in self.setup.tasks])
+            comparison = self._checked[job.task].comparison
             self._output.gate.append(comparison)
             if comparison.outcome != "pass":
                 problems += gate_blocks([comparison], flips=2)
         if self.setup.options.limits:
-            limits = check_limits(study.sweep(), self.setup.options.limits)
+            stopped_early = comparison is not None and comparison.stopped_early
+            trials = self._checked[job.task].trials if stopped_early else study.sweep()
+            limits = check_limits(trials, self.setup.options.limits, stopped_early)
             self._output.limits += limits
             if missed := [limit for limit in limits if limit.outcome != "pass"]:
                 problems += limit_blocks(missed)

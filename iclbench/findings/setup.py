@@ -103,9 +103,12 @@ class Setup:
         return [Job(model, task, is_gate=True) for model in self.models for task in self.tasks]
 
     def place(self, job: Job) -> tuple[int, bool, float]:
-        """A sort key that keeps each model's jobs together, so that it loads once, and puts its gates last."""
+        """A sort key that keeps each model's jobs together, so that it loads once, and puts its gates first.
+
+        A model that fails its gate early is then asked nothing more.
+        """
         order = job.benchmark.order if job.benchmark else float("inf")
-        return [None, *self.models].index(job.model), job.is_gate, order
+        return [None, *self.models].index(job.model), not job.is_gate, order
 
     def _open(self, spec: str) -> Model:
         options = self.options

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from ..errors import IclError
+from ..errors import IclError, NotRun
 from ..reports.blocks import Items, plain
 from ..reports.progress import Progress
 from ..runs.run import Run
@@ -84,5 +84,7 @@ def _do(session: Session, job: Job) -> None:
             session.gate(job)
         else:
             session.judge(job)
+    except NotRun:
+        return  # the gate has failed, and says that the findings were left out
     except IclError as error:
         session.note_failure(job, error)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from ..data.examples import fold
 from ..errors import IclError
-from ..runs.gate_results import Accuracy, Check, Comparison, Edit, Flip
+from ..runs.gate_results import Accuracy, Asked, Check, Comparison, Edit, Flip
 from ..runs.stored import Interval
-from .decision import decide_mean, detectable
+from .decision import decide_mean, detectable, level_at
+from .looks import GateLook, gate_looks
 from .paired import ACCURACIES, Hits, Paired
 
 FLIPS_KEPT = 20
@@ -55,10 +56,11 @@ class _Sweep:
         return Hits(self.clean.correct.to_numpy(float), np.column_stack(columns))
 
 
-def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, terms: Terms) -> Comparison:
-    """Compare the sweeps of one model on one task."""
+def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, terms: Terms, look: GateLook | None = None) -> Comparison:
+    """Compare the sweeps of one model on one task. Without a look, they are whole."""
     _refuse_unpaired(baseline, candidate, terms)
     episodes = pd.Index(candidate.episode.unique())
+    look = look or gate_looks(len(episodes))[-1]
     before, now = _Sweep.of(baseline, episodes), _Sweep.of(candidate, episodes)
     if not before.clean.answer.map(fold).equals(now.clean.answer.map(fold)):
         raise IclError("The two runs expect different answers to the same queries. Make a new baseline.")
@@ -77,7 +79,7 @@ def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, terms: Terms) -> Co
             for partner, trials in zip(paired.partners, now.by_position, strict=True)
         ),
     }
-    checks = [_check(paired, trial_pairs[condition], condition, terms) for condition in ACCURACIES]
+    checks = [_check(paired, trial_pairs[condition], condition, terms, look) for condition in ACCURACIES]
     clean, corrupted = checks
     comparison = Comparison(
         baseline_model=baseline.model.iloc[0],
@@ -87,15 +89,21 @@ def compare(baseline: pd.DataFrame, candidate: pd.DataFrame, terms: Terms) -> Co
         checks=checks,
         degradation=(clean.baseline - corrupted.baseline, clean.candidate - corrupted.candidate),
         rows=rows.nunique(),
-        collapses=paired.collapses(terms.margin, terms.comparisons),
-        rare_classes=_rare_classes(paired),
+        collapses=paired.collapses(terms.margin, terms.comparisons, look),
+        rare_classes=[] if look.is_early else _rare_classes(paired),
         edits=list(terms.edits),
+        asked=Asked(
+            episodes=look.episodes,
+            trials=len(candidate),
+            of_trials=look.of_episodes * (1 + len(now.by_position)),
+        ),
+        level=level_at(look),
     )
     all_pairs = pd.concat(trial_pairs.values())
     if not comparison.edits and (all_pairs.prompt != all_pairs.prompt_before).any():
         comparison.edits = [Edit(what="The prompts are worded differently")]
     shows_change = comparison.edits or comparison.collapses or comparison.outcome == "fail"
-    if not shows_change and _is_unchanged(all_pairs):
+    if not look.is_early and not shows_change and _is_unchanged(all_pairs):
         comparison.unchanged = True
         for check in comparison.checks:
             check.outcome, check.needed = "pass", None
@@ -124,9 +132,9 @@ def _side_by_side(baseline: pd.DataFrame, candidate: pd.DataFrame) -> pd.DataFra
     return candidate.join(baseline[["correct", "prediction", "logprobs", "prompt"]].add_suffix("_before"))
 
 
-def _check(paired: Paired, trials: pd.DataFrame, condition: Accuracy, terms: Terms) -> Check:
+def _check(paired: Paired, trials: pd.DataFrame, condition: Accuracy, terms: Terms, look: GateLook) -> Check:
     drops, tests = paired.drops(condition), terms.comparisons * len(ACCURACIES)
-    decision = decide_mean(drops, paired.clusters, terms.margin, tests)
+    decision = decide_mean(drops, paired.clusters, terms.margin, tests, look)
     right_before, right_now = trials.correct_before.astype(bool), trials.correct.astype(bool)
     lost = trials[right_before & ~right_now]
     return Check(
@@ -137,7 +145,7 @@ def _check(paired: Paired, trials: pd.DataFrame, condition: Accuracy, terms: Ter
         candidate=paired.candidate.accuracy(condition).mean(),
         drop=Interval(**asdict(decision.drop)),
         outcome=decision.outcome,
-        detectable=detectable(drops, paired.clusters, tests),
+        detectable=detectable(drops, paired.clusters, tests, look),
         needed=decision.needed,
         lost=len(lost),
         gained=(right_now & ~right_before).sum(),

@@ -12,10 +12,11 @@ from ..trials.accuracy import accuracy, against_clean
 from .fitness import unfit
 
 ROUNDING = 1e-12
+STOPPED = "It is not checked, as the gate stopped early."
 
 
-def check_limits(trials: pd.DataFrame, limits: Mapping[str, float]) -> list[Limit]:
-    """`trials` are the sweep of one model on one task."""
+def check_limits(trials: pd.DataFrame, limits: Mapping[str, float], stopped_early: bool = False) -> list[Limit]:
+    """`trials` are the sweep of one model on one task, or as much of it as a failed gate asked."""
     corrupted = against_clean(trials)
     checked = []
     for name, limit in limits.items():
@@ -26,7 +27,10 @@ def check_limits(trials: pd.DataFrame, limits: Mapping[str, float]) -> list[Limi
         else:
             estimate = difference(corrupted["drop"], corrupted.query_id)
             met = estimate.value is not None and estimate.value <= limit + ROUNDING
-            reason = unfit(trials) if met else None  # a model that can't do the task has nothing to lose
+            if met and (unfitness := unfit(trials)):
+                reason = f"The model has nothing to lose. {unfitness}"
+        if stopped_early:
+            reason = STOPPED
         outcome: Outcome = "pass" if met else "fail"
         checked.append(
             Limit(

@@ -1,21 +1,32 @@
 """The gate as part of a run: the candidate is asked what the baseline was, in the same way."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from ..errors import IclError
-from ..runs.gate_results import Comparison
+from ..runs.gate_results import Comparison, Outcome
 from ..runs.run import Run
 from ..runs.task_facts import TaskFacts, facts_of_sample
-from ..trials.episode import sweep
+from ..trials.episode import Episode, sweep
 from ..trials.sample import Pin, Sample
 from ..trials.settings import Settings
 from ..trials.study import Study
+from .looks import GateLook, until_failed
 from .pairing import Pairing, has_other_prompt
 from .rereading import needs_rereading, reread
 from .side import Side
+
+
+@dataclass(frozen=True)
+class Checked:
+    comparison: Comparison
+    trials: pd.DataFrame  # the candidate's that it rests on
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.comparison.outcome
 
 
 class Gate:
@@ -47,16 +58,34 @@ class Gate:
         pins = {name: sample.pin for name, sample in self.samples.items()}
         return replace(study, settings=study.settings.updated(mode=mode), pins=pins)
 
-    def check(self, study: Study) -> Comparison:
-        model, task = study.model.name, study.task.name
-        return self._pairing.compare(model, task, Side(self._facts[task], self.prepared(study).sweep()))
+    def episodes(self, study: Study) -> list[Episode]:
+        """All that the gate may ask of the study's model and task, in order."""
+        task = study.task.name
+        by_name = {_name(episode): episode for episode in self.samples[task].episodes()}
+        return [by_name[name] for name in self._pairing.episodes(study.model.name, task, self._facts[task])]
+
+    def check(self, studies: Sequence[Study]) -> dict[str, Checked]:
+        """One model on all its tasks, until it fails or has been asked everything."""
+        prepared = {study.task.name: self.prepared(study) for study in studies}
+        episodes = {task: self.episodes(study) for task, study in prepared.items()}
+        answered: dict[str, list[pd.DataFrame]] = {task: [] for task in prepared}
+        asked = dict.fromkeys(prepared, 0)
+
+        def compare_at(task: str, look: GateLook) -> Checked:
+            study = prepared[task]
+            answered[task].append(study.answer(sweep(episodes[task][asked[task] : look.episodes])))
+            asked[task] = look.episodes
+            trials = pd.concat(answered[task], ignore_index=True)
+            return Checked(self._pairing.compare(study.model.name, task, Side(self._facts[task], trials), look), trials)
+
+        return until_failed({task: len(episodes[task]) for task in prepared}, compare_at)
 
     def _pinned(self, name: str, sample: Sample) -> Sample:
         """Left to itself, a sample would hold other rows as soon as one row became an example."""
         pairing, task = self._pairing, sample.task
         before = pairing.sides[pairing.settings.models[0], name]
-        held, unpinned = set(before.trials.episode), facts_of_sample(sample)
-        if set(unpinned.episodes) != held:
+        unpinned = facts_of_sample(sample)
+        if set(unpinned.episodes) != set(before.facts.episodes):
             differences = pairing.drawing_differences()
             if differences or not self._may_draw_otherwise(before.facts, unpinned):
                 pairing.refuse(differences or [f"the task's data differ, as {name} now gives other queries"])
@@ -64,7 +93,7 @@ class Gate:
         draws = []
         for episode in before.facts.episodes:
             query, _, rollout = episode.rpartition("#")
-            if episode in held and query in indices:
+            if query in indices:
                 draws.append((indices[query], int(rollout)))
         if not draws:
             pairing.refuse([f"none of its queries of {name} is in the task, and unseen in training"])
@@ -87,6 +116,9 @@ class Gate:
 def _asked(sample: Sample) -> pd.DataFrame:
     rows = []
     for trial in sweep(sample.episodes()):
-        episode = trial.episode
-        rows.append({"id": trial.id, "episode": f"{episode.query_id}#{episode.rollout}", "answer": episode.answer})
+        rows.append({"id": trial.id, "episode": _name(trial.episode), "answer": trial.episode.answer})
     return pd.DataFrame(rows)
+
+
+def _name(episode: Episode) -> str:
+    return f"{episode.query_id}#{episode.rollout}"

@@ -9,6 +9,7 @@ import pandas as pd
 from ..runs.gate_results import Accuracy, Collapse
 from ..runs.stored import Interval
 from .decision import FEWEST_IN_SLICE, decide_slice
+from .looks import GateLook
 
 ACCURACIES: tuple[Accuracy, ...] = ("clean", "corrupted")
 
@@ -62,12 +63,13 @@ class Paired:
     def is_rare(self, label: str) -> bool:
         return len(np.unique(self.clusters[self.members[label]])) < FEWEST_IN_SLICE
 
-    def collapses(self, margin: float, comparisons: int) -> list[Collapse]:
+    def collapses(self, margin: float, comparisons: int, look: GateLook) -> list[Collapse]:
         """The largest first. `comparisons` is how many share the gate's error rate."""
         slices = self._class_slices() + self._example_slices()
+        tests = comparisons * len(slices)
         collapses = []
         for part in slices:
-            decision = decide_slice(part.baseline - part.candidate, part.clusters, margin, comparisons * len(slices))
+            decision = decide_slice(part.baseline - part.candidate, part.clusters, margin, tests, look)
             if decision is None:
                 continue
             # The slice grows with the whole sample.

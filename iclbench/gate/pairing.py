@@ -17,10 +17,11 @@ from .advice import advise
 from .compare import Terms, compare
 from .edits import partners, prompt_edits
 from .fitness import unfit
+from .looks import GateLook
 from .side import Side, stored_sides, task_names
 
 _GENERATION = {"judge", "max_tokens", "reasoning", "thinking"}
-_DRAWING = {"seed", "sampling", "queries", "task_queries", "rollouts", "shots"}
+_DRAWING = {"seed", "sampling", "queries", "task_queries", "cap_factor", "rollouts", "shots"}
 
 
 def pair_names(kind: str, baseline: Sequence[str], candidate: Sequence[str]) -> dict[str, str]:
@@ -78,7 +79,7 @@ class Pairing:
             )
 
     def check_questions(self, model: str, task: str, asked: pd.DataFrame, facts: TaskFacts) -> None:
-        """`asked` has the candidate's trials' `id`, `episode` and `answer`."""
+        """`asked` has the candidate's trials' `id`, `episode` and `answer`. Either side may have stopped early."""
         before = self.sides[model, task]
         wanted = askable(before, facts)
         if wanted.empty:
@@ -86,18 +87,17 @@ class Pairing:
                 f"The candidate was trained on every query of {task} that the baseline {self.baseline.folder} asked, "
                 "or shows it as an example. Make a baseline with more queries."
             )
-        # A label takes its spelling from the examples, so an edit may change that.
-        answers_before = dict(zip(wanted.episode, wanted.answer.map(fold), strict=True))
-        answers_now = dict(zip(asked.episode, asked.answer.map(fold), strict=True))
+        episodes = set(wanted.episode)
+        missing = episodes - set(facts.episodes)
+        extra = set(facts.episodes) - set(before.facts.episodes)
+        wanted, asked = wanted[wanted.episode.isin(asked.episode)], asked[asked.episode.isin(episodes)]
         problem = None
-        if missing := answers_before.keys() - answers_now.keys():
+        if missing:
             query = min(missing).rpartition("#")[0]
-            problem = (
-                f"the candidate lacks {len(missing)} of its {len(answers_before)} episodes, such as {query[:60]!r}"
-            )
+            problem = f"the candidate lacks {len(missing)} of its {len(episodes)} episodes, such as {query[:60]!r}"
             if facts.fixed_prompt:
                 problem += " (a row is set aside when no example shows its label)"
-        elif answers_before != answers_now:
+        elif extra or _answers(wanted) != _answers(asked):
             problem = "the queries or their answers differ"
         elif not has_other_prompt(before.facts, facts):
             shared = len(set(wanted.id) & set(asked.id))
@@ -117,22 +117,32 @@ class Pairing:
             "Use the baseline's settings and data, or make a new baseline."
         )
 
-    def compare(self, model: str, task: str, candidate: Side) -> Comparison:
+    def episodes(self, model: str, task: str, facts: TaskFacts) -> list[str]:
+        """Those that the gate compares, in the order in which it asks them."""
+        before = self.sides[model, task]
+        wanted = set(askable(before, facts).episode)
+        return [episode for episode in before.facts.episodes if episode in wanted]
+
+    def compare(self, model: str, task: str, candidate: Side, look: GateLook) -> Comparison:
         before, facts = self.sides[model, task], candidate.facts
         wanted = askable(before, facts)
+        episodes = self.episodes(model, task, facts)[: look.episodes]
+        trials_before = wanted[wanted.episode.isin(episodes)]
+        trials_now = candidate.trials[candidate.trials.episode.isin(episodes)]
         terms = Terms(self.settings.margin, len(self.sides), edits=prompt_edits(before.facts, facts))
         if facts.is_sample:
             terms = replace(terms, unit="rows", inputs={**before.facts.inputs, **facts.inputs})
         elif self.settings.sampling == "episodes":
             terms = replace(terms, unit="episodes")
-        if has_other_prompt(before.facts, facts) and set(wanted.id) != set(candidate.trials.id):
+        if has_other_prompt(before.facts, facts) and set(trials_before.id) != set(trials_now.id):
             edits = terms.edits or [Edit(what="The examples, or the wrong answers given to them, differ")]
             terms = replace(terms, edits=edits, partners=partners(before.facts, facts))
-        comparison = compare(wanted, candidate.trials, terms)
+        comparison = compare(trials_before, trials_now, terms, look)
         comparison.baseline_id = self.baseline.results.id
         comparison.left_out = before.trials.query_id.nunique() - wanted.query_id.nunique()
         available = (facts.available or before.facts.available) if facts.is_sample else None
-        comparison.advice = advise(comparison, self.baseline, len(wanted) / len(before.trials), available)
+        share_used, queries = len(wanted) / len(before.trials), before.trials.query_id.nunique()
+        comparison.advice = advise(comparison, self.baseline, share_used, queries, available)
         return comparison
 
     def _differences(self, names: set[str]) -> list[str]:
@@ -150,6 +160,11 @@ def askable(baseline: Side, candidate: TaskFacts) -> pd.DataFrame:
             given.add(query)
     asked = {episode.rpartition("#")[0] for episode in candidate.episodes}
     return trials[~trials.query_id.isin(given - asked)]
+
+
+def _answers(trials: pd.DataFrame) -> dict[str, str]:
+    """By episode. A label takes its spelling from the examples, so an edit may change that."""
+    return dict(zip(trials.episode, trials.answer.map(fold), strict=True))
 
 
 def has_other_prompt(before: TaskFacts, now: TaskFacts) -> bool:

@@ -4,6 +4,7 @@ from ..errors import IclError
 from ..runs.gate_results import Comparison
 from ..runs.run import Run
 from ..trials.settings import Settings
+from .looks import gate_looks
 from .pairing import Pairing
 from .rereading import needs_rereading
 from .side import stored_sides, task_names
@@ -30,7 +31,11 @@ def compare_runs(baseline: Run, candidate: Run, margin: float | str | None = Non
             comparisons.append(_verdict_of_run(baseline, candidate, model, task, settings.margin))
         else:
             pairing.check_fitness(model, task, side.facts)
-            comparisons.append(pairing.compare(model, task, side))
+            episodes, held = pairing.episodes(model, task, side.facts), set(side.trials.episode)
+            covered = [look for look in gate_looks(len(episodes)) if held.issuperset(episodes[: look.episodes])]
+            if not covered:
+                raise _run_again(baseline, f"{candidate.folder} has too few of the baseline's trials of {task}")
+            comparisons.append(pairing.compare(model, task, side, covered[-1]))
     return comparisons
 
 

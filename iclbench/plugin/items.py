@@ -37,6 +37,8 @@ class GateItem(pytest.Item):
         comparison, problems = self.icl_session.gate(self.job)
         for check in comparison.checks if comparison else ():
             self.user_properties.append((f"{check.condition}_drop", str(check.drop.estimate)))
+        if comparison and comparison.stopped_early and comparison.outcome != "fail":
+            pytest.skip("Not finished, because the gate has failed on another task.")
         if problems:
             pytest.fail(plain(problems), pytrace=False)
 

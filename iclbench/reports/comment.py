@@ -14,6 +14,7 @@ from .gate import (
     check_table,
     collapse_notes,
     edit_notes,
+    extent_note,
     flip_note,
     headline,
     largest_advice,
@@ -29,7 +30,7 @@ WORST_FIRST = ("fail", "inconclusive", "pass")
 
 def comment(comparisons: Sequence[Comparison], limits: Sequence[Limit]) -> str:
     comparisons = sorted(comparisons, key=lambda comparison: WORST_FIRST.index(comparison.outcome))
-    paragraphs = [[f"**{headline(comparisons, limits, _code)}**"]]
+    paragraphs = [[f"**{headline(comparisons, limits, _code)}** {extent_note(comparisons)}"]]
     notes = _at_most(FINDINGS, _limit_notes(limits) + collapse_notes(comparisons, _code))
     notes += _at_most(EDITS, edit_notes(comparisons, _code))
     notes += _at_most(OTHER_NOTES, scope_notes(comparisons, _code))
@@ -37,8 +38,10 @@ def comment(comparisons: Sequence[Comparison], limits: Sequence[Limit]) -> str:
         paragraphs.append([f"- {note}" for note in notes])
     paragraphs += [_table(comparisons), [_legend(comparisons, limits)]]
     if advice := largest_advice(comparisons):
-        command = _span(printable(advice.command).replace("\n", "\\n"))
-        paragraphs.append([f"{advice_note(comparisons, advice, _code)} {command}"])
+        note = advice_note(comparisons, advice, _code)
+        if advice.command:
+            note += " " + _span(printable(advice.command).replace("\n", "\\n"))
+        paragraphs.append([note])
     if flips := _flipped_rows(comparisons):
         paragraphs += [[f"<details><summary>Rows that flipped ({len(flips)} shown)</summary>"], flips, ["</details>"]]
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
@@ -56,7 +59,8 @@ def _limit_notes(limits: Sequence[Limit]) -> list[str]:
         if limit.outcome != "pass":
             bound = _code(f"{limit.name} = {limit.limit:g}")
             measured = _code(limit.reason or f"measured {limit.measured.estimate}")
-            notes.append(f"{_code(limit.task)} ({_code(limit.model)}): the limit {bound} is not met: {measured}")
+            status = "is not met" if limit.outcome == "fail" else "is undecided"
+            notes.append(f"{_code(limit.task)} ({_code(limit.model)}): the limit {bound} {status}: {measured}")
     return notes
 
 

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from ..models.redaction import HIDDEN
-from ..runs.gate_results import Advice, Collapse, Comparison, Flip, Limit, Outcome, overall
+from ..runs.gate_results import Advice, Check, Collapse, Comparison, Flip, Limit, Outcome, overall
 from ..runs.stored import Interval
 from .blocks import Block, Code, Grid, Items, Text
 
 Quote = Callable[[str], str]  # how a user's text is set into a sentence
 COLLAPSES_SHOWN = 5  # for each comparison
 LONGEST_QUOTE = 100
+ACCURACY_NAMES = {"clean": "accuracy with every example right", "corrupted": "accuracy with one wrong example"}
 
 
 def verdict(comparisons: Sequence[Comparison], limits: Sequence[Limit] = ()) -> Outcome:
@@ -21,8 +22,8 @@ def verdict(comparisons: Sequence[Comparison], limits: Sequence[Limit] = ()) -> 
 
 def gate_blocks(comparisons: Sequence[Comparison], flips: int, limits: Sequence[Limit] = ()) -> list[Block]:
     """`flips` is how many flipped rows to show for each check. `limits` count towards the verdict."""
-    table = check_table(comparisons, str)
-    blocks: list[Block] = [Text(headline(comparisons, limits, str), strong=True), Grid(table)]
+    blocks: list[Block] = [Text(headline(comparisons, limits, str), strong=True)]
+    blocks += [Text(extent_note(comparisons)), Grid(check_table(comparisons, str))]
     notes = collapse_notes(comparisons, _quoted) + edit_notes(comparisons, _quoted) + scope_notes(comparisons, _quoted)
     for comparison in comparisons:
         before, now = comparison.degradation
@@ -31,12 +32,11 @@ def gate_blocks(comparisons: Sequence[Comparison], flips: int, limits: Sequence[
     legend = f"{margin_note(comparisons)} Detectable is the smallest drop that would be shown four times in five."
     blocks += [Items(notes), Text(legend)]
     if advice := largest_advice(comparisons):
-        blocks += [Text(advice_note(comparisons, advice, _quoted)), Code(advice.command)]
-    elif verdict(comparisons) == "inconclusive":  # format 1 stored only the size
-        needed = max(check.needed or 0 for comparison in comparisons for check in comparison.checks)
-        blocks.append(Text(f"About {needed} {comparisons[0].unit} would decide."))
+        blocks.append(Text(advice_note(comparisons, advice, _quoted)))
+        if advice.command:
+            blocks.append(Code(advice.command))
     for comparison in comparisons:
-        if comparison.outcome == "pass":
+        if comparison.outcome == "pass" or _is_unfinished(comparison):
             continue
         for check in comparison.checks:
             for flip in check.flips[:flips]:
@@ -50,28 +50,53 @@ def limit_blocks(limits: Sequence[Limit]) -> list[Block]:
         bound = f"{limit.name} = {limit.limit:g}"
         rows.append([limit.model, limit.task, bound, str(limit.measured.estimate), limit.outcome])
     blocks: list[Block] = [Grid(pd.DataFrame(rows, columns=["model", "task", "limit", "measured [95%]", "outcome"]))]
-    reasons = [f"{limit.model} has nothing to lose on {limit.task}. {limit.reason}" for limit in limits if limit.reason]
-    return [*blocks, Items(reasons)] if reasons else blocks
+    reasons = [f"{limit.model} on {limit.task}: {limit.reason}" for limit in limits if limit.reason]
+    return [*blocks, Items(list(dict.fromkeys(reasons)))] if reasons else blocks
 
 
 def headline(comparisons: Sequence[Comparison], limits: Sequence[Limit], quote: Quote) -> str:
-    """The verdict, both sides, and what it rests on."""
-    outcome = verdict(comparisons, limits)
-    text = f"Gate {outcome.upper()}"
-    if outcome != verdict(comparisons):
-        text += " (a limit is not met)"
-    elif all(comparison.unchanged for comparison in comparisons):
-        text += " (unchanged)"
-    models = _models(comparisons)
+    """The verdict in plain words, and the change that decided it."""
+    outcome = verdict(comparisons)
+    deciding = [comparison for comparison in comparisons if comparison.outcome == outcome]
+    models = _models(deciding)
     if len(models) == 1:
-        text += f": {quote(models[0])} against the baseline's {quote(comparisons[0].baseline_model)}"
+        subject, standard = f"{quote(models[0])} is", f"the baseline's {quote(deciding[0].baseline_model)}"
     else:
-        text += f": {len(models)} models, each against the baseline's of the same name"
-    rows = {comparison.checks[0].task: comparison.rows or 0 for comparison in comparisons}
-    if sum(rows.values()):
-        noun = "rows" if any(comparison.unit == "rows" for comparison in comparisons) else "queries"
-        text += f", on {sum(rows.values()):,} distinct {noun}"
-    return text
+        subject, standard = f"each of {len(models)} models is", "the baseline's of the same name"
+    margin, label = f"{100 * comparisons[0].margin:g} points", outcome.upper()
+    if outcome == "fail":
+        words = f"{subject} worse than {standard}. {_largest_fall(deciding, quote)}"
+    elif outcome == "inconclusive":
+        words = f"there are too few trials to tell whether {subject} {margin} worse than {standard}."
+    elif all(comparison.unchanged for comparison in comparisons):
+        label, words = "PASS (unchanged)", f"{subject} scoring every answer like {standard}."
+    else:
+        words = f"{subject} no worse than {standard}, to within {margin}."
+    if verdict(comparisons, limits) != outcome:
+        return f"Gate {verdict(comparisons, limits).upper()}: a limit is not met. Apart from that, {words}"
+    return f"Gate {label}: {words}"
+
+
+def extent_note(comparisons: Sequence[Comparison]) -> str:
+    """How much the verdict rests on."""
+    rows_by_task: dict[str, int] = {}
+    trials = all_trials = 0
+    for comparison in comparisons:
+        task = comparison.checks[0].task
+        rows_by_task[task] = max(rows_by_task.get(task, 0), comparison.rows or 0)
+        if comparison.asked:
+            trials += comparison.asked.trials
+            all_trials += comparison.asked.of_trials
+    noun = "rows" if any(comparison.unit == "rows" for comparison in comparisons) else "queries"
+    rows = f"{sum(rows_by_task.values()):,} distinct {noun}"
+    if not trials:  # older runs don't say, and never stopped early
+        return f"It was asked everything, on {rows}." if any(rows_by_task.values()) else "It was asked everything."
+    if trials == all_trials:
+        return f"The gate asked all {trials:,} trials, on {rows}."
+    part = f"{trials:,} of {all_trials:,} trials ({trials / all_trials:.0%}), on {rows}"
+    if verdict(comparisons) == "fail":
+        return f"The gate stopped early, after {part}. A gated run leaves out the findings of a model that fails early."
+    return f"The candidate has only {part}, and nothing passes on a part. Run it with --icl-compare and these options."
 
 
 def check_table(comparisons: Sequence[Comparison], quote: Quote) -> pd.DataFrame:
@@ -89,7 +114,7 @@ def check_table(comparisons: Sequence[Comparison], quote: Quote) -> pd.DataFrame
                     "drop [95%]": _interval(check.drop),
                     "lost/gained": f"{check.lost}/{check.gained}",
                     "detectable": points(check.detectable),
-                    "outcome": "unchanged" if comparison.unchanged else check.outcome,
+                    "outcome": _shown_outcome(check, comparison),
                 }
             )
     table = pd.DataFrame(rows)
@@ -99,6 +124,8 @@ def check_table(comparisons: Sequence[Comparison], quote: Quote) -> pd.DataFrame
 def collapse_notes(comparisons: Sequence[Comparison], quote: Quote) -> list[str]:
     notes = []
     for comparison in comparisons:
+        if _is_unfinished(comparison):
+            continue
         subject = _subject(comparison, comparisons, quote)
         collapses = [collapse for collapse in comparison.collapses if _stands_out(collapse, comparison)]
         collapses.sort(key=lambda collapse: collapse.outcome != "fail")
@@ -137,10 +164,14 @@ def scope_notes(comparisons: Sequence[Comparison], quote: Quote) -> list[str]:
 
 
 def margin_note(comparisons: Sequence[Comparison]) -> str:
-    return (
-        f"Figures are in points. The margin is {points(comparisons[0].margin)}: a candidate that much worse passes at "
-        "most 5% of the time, and an equally good one fails at most 5% of the time."
+    text = (
+        "Figures are in points of accuracy: clean, or corrupted by one wrong example. "
+        f"The margin is {points(comparisons[0].margin)}: a candidate that much worse passes at most 5% of the time, "
+        "and an equally good one fails at most 5% of the time."
     )
+    if any(comparison.stopped_early for comparison in comparisons):
+        text += " The table's intervals are widened to allow for stopping early."
+    return text
 
 
 def largest_advice(comparisons: Sequence[Comparison]) -> Advice | None:
@@ -152,14 +183,18 @@ def largest_advice(comparisons: Sequence[Comparison]) -> Advice | None:
 
 
 def advice_note(comparisons: Sequence[Comparison], largest: Advice, quote: Quote) -> str:
-    text = f"The baseline is too small to decide. About {largest.queries:,} queries a task would."
+    text = "The baseline is too small to decide."
+    if not largest.command:
+        return f"{text} It would take about {largest.queries:,} queries a task: accept a larger --icl-margin."
+    text += f" One of {largest.queries:,} queries a task is likely to."
     for comparison in comparisons:
         advice = comparison.advice
         if advice and advice.available is not None and advice.available < advice.queries:
-            text += (
-                f" {quote(comparison.checks[0].task)} has only {advice.available:,} usable rows, and asking a row "
-                "again adds nothing: add rows first, or accept a larger --icl-margin."
-            )
+            text += f" {quote(comparison.checks[0].task)} has only {advice.available:,} usable rows"
+            if advice.has_unasked_rows:
+                text += ", but the baseline didn't ask them all, and they may be enough."
+            else:
+                text += ", and asking a row again adds nothing: add rows first, or accept a larger --icl-margin."
             break
     if HIDDEN in largest.command:
         text += f" In the command, {HIDDEN} stands for a value that was not stored: give it again."
@@ -197,14 +232,42 @@ def _stands_out(collapse: Collapse, comparison: Comparison) -> bool:
     return mean.outcome != "fail" or (collapse.drop.low or 0) > (mean.drop.value or 0)
 
 
-def _collapse(collapse: Collapse, unit: str, quote: Quote) -> str:
+def _is_unfinished(comparison: Comparison) -> bool:
+    return comparison.stopped_early and comparison.outcome != "fail"
+
+
+def _shown_outcome(check: Check, comparison: Comparison) -> str:
+    if comparison.unchanged:
+        return "unchanged"
+    return "stopped" if comparison.stopped_early and check.outcome != "fail" else check.outcome
+
+
+def _largest_fall(failed: Sequence[Comparison], quote: Quote) -> str:
+    """In a mean if one has failed, and otherwise in a class or at an example."""
+    means: list[tuple[str, Check | Collapse]] = []
+    slices: list[tuple[str, Check | Collapse]] = []
+    for comparison in failed:
+        subject = _subject(comparison, failed, quote)
+        for check in comparison.checks:
+            if check.outcome == "fail":
+                means.append((f"On {subject}, {ACCURACY_NAMES[check.condition]}", check))
+        for collapse in comparison.collapses:
+            if collapse.outcome == "fail":
+                slices.append((f"On {subject}, {_slice_name(collapse, quote)}", collapse))
+    what, fall = max(means or slices, key=lambda named: named[1].baseline - named[1].candidate)
+    return f"{what} fell from {points(fall.baseline)}% to {points(fall.candidate)}%."
+
+
+def _slice_name(collapse: Collapse, quote: Quote) -> str:
     if collapse.position is None:
-        what = f"{collapse.condition} accuracy on class {quote(collapse.label or '')}"
-    else:
-        what = f"accuracy with example {collapse.position + 1} wrong"
+        return f"{collapse.condition} accuracy on class {quote(collapse.label or '')}"
+    return f"accuracy with example {collapse.position + 1} wrong"
+
+
+def _collapse(collapse: Collapse, unit: str, quote: Quote) -> str:
     ending = "This fails." if collapse.outcome == "fail" else "They are too few to decide."
     return (
-        f"{what} fell from {points(collapse.baseline)} to {points(collapse.candidate)}, by "
+        f"{_slice_name(collapse, quote)} fell from {points(collapse.baseline)} to {points(collapse.candidate)}, by "
         f"{_interval(collapse.drop)}, on {collapse.drop.n:,} {unit}. {ending}"
     )
 

@@ -1,4 +1,4 @@
-"""The gate's and the limits' part of results.json. Format 1 lacks the fields that have defaults."""
+"""The gate's and the limits' part of results.json. Older runs lack the fields that have defaults."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -39,7 +39,7 @@ class Check(Stored):
     drop: Interval
     outcome: Outcome
     detectable: float
-    needed: int | None  # the episodes that would decide
+    needed: int | None  # the episodes of a baseline that is likely to decide
     lost: int
     gained: int
     flips: list[Flip]  # at most one for each query
@@ -70,7 +70,16 @@ class Advice(Stored):
 
     queries: int
     available: int | None  # the usable rows of the user's file
-    command: str  # makes a baseline of that size
+    command: str  # makes a baseline of that size. It is empty if that would be too large to run.
+    has_unasked_rows: bool = False  # the file has rows that the baseline didn't use
+
+
+class Asked(Stored):
+    """How much of the baseline the candidate was asked."""
+
+    episodes: int
+    trials: int
+    of_trials: int
 
 
 class Comparison(Stored):
@@ -88,6 +97,13 @@ class Comparison(Stored):
     edits: list[Edit] = []
     left_out: int = 0  # the baseline's queries that the candidate was trained on, or now shows as examples
     advice: Advice | None = None
+    asked: Asked | None = None
+    level: float = 0.95  # of the checks' intervals
+
+    @property
+    def stopped_early(self) -> bool:
+        """If so it has failed, or else it is inconclusive: nothing passes on a part of the baseline."""
+        return self.asked is not None and self.asked.trials < self.asked.of_trials
 
     @property
     def outcome(self) -> Outcome:
@@ -102,4 +118,4 @@ class Limit(Stored):
     limit: float
     measured: Interval
     outcome: Outcome
-    reason: str = ""  # why the measurement means nothing
+    reason: str = ""  # why it is inconclusive

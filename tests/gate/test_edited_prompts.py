@@ -48,7 +48,7 @@ def test_an_example_that_misleads_fails(edited):
 
 def test_a_new_example_that_is_costly_when_wrong_fails(edited):
     comparison, output = edited([RED, (777, "red"), GREEN, BLUE])
-    assert comparison.checks[0].outcome == "pass"
+    assert (comparison.outcome, comparison.checks[0].lost) == ("fail", 0)
     assert "accuracy with example 2 wrong fell from 100.0" in output
 
 

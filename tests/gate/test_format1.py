@@ -67,7 +67,7 @@ def test_replies_are_read_again_by_the_present_scorer(candidate, compare_command
 
 def test_a_stored_verdict_opens_and_compare_uses_the_default_margin(compare_command):
     comparisons = load_run("gated").results.gate
-    assert plain(gate_blocks(comparisons, 1)).startswith("Gate PASS: router:new against the baseline's router:old\n")
+    assert plain(gate_blocks(comparisons, 1)).startswith("Gate PASS: router:new is no worse than the baseline's")
     assert "The margin is 3.0" in compare_command(runs=("generated", "gated"), code=1)
 
 

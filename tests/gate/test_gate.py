@@ -32,7 +32,9 @@ def edit_settings(folder, **changes):
 def test_the_verdict_names_both_sides_and_counts_rows(fixed, baseline, candidate, compare_command):
     baseline("router:old", **fixed)
     assert candidate("router:newer").passed
-    assert "Gate PASS: router:newer against the baseline's router:old, on 150 distinct rows" in compare_command(code=0)
+    output = compare_command(code=0)
+    assert output.startswith("Gate PASS: router:newer is no worse than the baseline's router:old, to within 3 points.")
+    assert "The gate asked all 600 trials, on 150 distinct rows." in output
 
 
 def test_the_same_model_passes_as_unchanged_with_the_baselines_settings(baseline, candidate, compare_command):
