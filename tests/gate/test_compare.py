@@ -27,6 +27,7 @@ def table(labels, examples=3):
         model="model",
         task="task",
         query_id=trials.row.astype(str),
+        cluster=trials.row.astype(str),
         episode=trials.row.astype(str) + "#0",
         condition=np.where(trials.position.isna(), "clean", "corrupted"),
         rule=None,
