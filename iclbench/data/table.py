@@ -21,6 +21,11 @@ class Table:
     has_header: bool = True
     system_message: str = ""  # of a file of conversations that all have the same one
     is_chat: bool = False  # the rows were conversations
+    # Where the cells are, for writing a corrected copy:
+    file_columns: list[str] = field(default_factory=list)  # all of them, in the file's order
+    sheet: str = ""
+    separator: str = ""
+    uses_quotes: bool = True
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.path.name}: {text}")

@@ -26,7 +26,7 @@ def read_table(path: Path, known: Iterable[str] = (), sheet: str | None = None) 
     for name, count in Counter(names).items():
         if count > 1:
             raise IclError(f"{path} has two columns called {name!r}. Rename one.")
-    table.rows = table.rows.set_axis(names, axis=1)
+    table.rows, table.file_columns = table.rows.set_axis(names, axis=1), names
 
     columns, has_content = {}, pd.Series(False, index=table.rows.index)
     for name in names:

@@ -80,7 +80,7 @@ def take_out_shared_turns(table: Table) -> None:
             if name == SYSTEM:
                 table.system_message = text
             elif text:
-                table.note("the earlier turns, which all rows share, are not used. Give them as --icl-prompt.")
+                table.note("the earlier turns, which all rows share, are not used. A run takes them as --icl-prompt.")
 
 
 def _role(turn: dict[str, Any]) -> str | None:

@@ -56,7 +56,9 @@ def read_delimited(path: Path, known: Collection[str]) -> Table:
         grid.append(record.cells)
         numbers.append(record.line)
     _check_for_swallowed_rows(path, spanning, grid[:HEAD], separator)
-    return table_from_grid(path, grid, numbers, known, f"text separated by {SEPARATORS[separator]}")
+    table = table_from_grid(path, grid, numbers, known, f"text separated by {SEPARATORS[separator]}")
+    table.separator, table.uses_quotes = separator, quoted
+    return table
 
 
 def _records(text: str, separator: str, quoted: bool) -> Iterator[Record]:

@@ -18,6 +18,10 @@ Cell = str | tuple[str, ...]
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can escape one half of an emoji, which no text can hold
 
 
+class HoldsMessages(IclError):
+    """The file is a prompt, where a table was expected."""
+
+
 class _UnusableRow(Exception):
     """Why a row is set aside."""
 
@@ -33,7 +37,7 @@ def table_from_records(path: Path, records: Iterable[tuple[int, Any]], source: s
         if not isinstance(record, dict):
             raise IclError(f'{path}, row {number}: expected an object, such as {{"input": "…", "output": "…"}}.')
         if chats.is_message(record):
-            raise IclError(
+            raise HoldsMessages(
                 f"{path} holds a prompt's messages, not a table. Give it as --icl-prompt={shlex.quote(str(path))}, "
                 "and the rows to test it on as --icl-task."
             )

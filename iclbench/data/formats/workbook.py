@@ -45,6 +45,7 @@ def read_workbook(path: Path, known: Collection[str], sheet: str | None) -> Tabl
     name = max(with_tables or sheets, key=lambda name: (sheets[name].width > 1, sheets[name].height))
     grid = [[cell_text(value) for value in row] for row in sheets[name].to_python(skip_empty_area=False)]
     table = table_from_grid(path, grid, range(1, len(grid) + 1), known, f"the sheet {name!r}")
+    table.sheet = name
     if unused := [other for other in book.sheet_names if other != name]:
         table.note(f"sheets not used: {listed(unused)}.")
     return table

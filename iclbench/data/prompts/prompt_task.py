@@ -35,7 +35,7 @@ class PromptTask(SameExamples):
         self, prompt: PromptFile, data: Examples, row_ids: pd.Series, forms: Forms, labelled: bool, seed: int
     ) -> None:
         places = prompt.places
-        answers = _example_answers(prompt, forms)
+        answers = example_answers(prompt, forms)
         if labelled:
             spellings: dict[str, str] = {}
             answers = [spellings.setdefault(fold(answer), answer) for answer in answers]
@@ -50,7 +50,7 @@ class PromptTask(SameExamples):
         tested = sorted(set(all_rows.answers), key=fold) if labelled else []
         demos = []
         for place, answer in zip(places, answers, strict=True):
-            demos.append(Demo(_example_input(prompt, place), answer, _wrong_answer(answer, tested, all_rows, seed)))
+            demos.append(Demo(example_input(prompt, place), answer, _wrong_answer(answer, tested, all_rows, seed)))
 
         _set_aside_examples(prompt, data, all_rows)
         data.require(2, "a test")
@@ -87,14 +87,14 @@ def prompt_task(prompt_path: Path, data_path: Path, file: TaskFile, settings: Se
     data, row_ids = _test_rows(prompt, data_path, file, settings.scorer or file.scorer)
     data.require(2, "a test")
 
-    prompt = _with_examples_only(prompt, set(data.answers))
+    prompt = with_examples_only(prompt, set(data.answers))
     _take_results(prompt, data)
     labelled = file.kind == "labels" if file.kind else are_labels(data, prompt.replies)
     if labelled and not data.are_questions and (form := label_field(prompt.replies, set(data.answers))):
         data.replace_answers({text: form.answer_in(text) or text for text in set(data.answers)})
     forms = _answer_forms(prompt, data, labelled)
     if not file.kind:
-        labelled = are_labels(data, _example_answers(prompt, forms))
+        labelled = are_labels(data, example_answers(prompt, forms))
     if labelled:
         _check_one_form(prompt, forms, set(data.answers))
     if not forms.shared and settings.mode == "choice":
@@ -113,7 +113,7 @@ def _wrong_answer(answer: str, labels: list[str], rows: Rows, seed: int) -> str:
     return next(rows.other_answers([answer], random), answer)
 
 
-def _with_examples_only(prompt: PromptFile, answers: set[str]) -> PromptFile:
+def with_examples_only(prompt: PromptFile, answers: set[str]) -> PromptFile:
     places = example_places(prompt, answers)
     notes = list(prompt.notes)
     for place in prompt.places:
@@ -230,14 +230,14 @@ def _placeholder_values(query: str, turn: str) -> dict[str, str] | None:
     return values | {names[-1]: rest}
 
 
-def _example_input(prompt: PromptFile, place: int) -> str:
+def example_input(prompt: PromptFile, place: int) -> str:
     """The example's text, without the words that the query turn puts around a row's."""
     turn = prompt.messages[place].content
     values = list((_placeholder_values(prompt.query, turn) or {}).values())
     return values[0] if len(values) == 1 else turn.strip()
 
 
-def _example_answers(prompt: PromptFile, forms: Forms) -> list[str]:
+def example_answers(prompt: PromptFile, forms: Forms) -> list[str]:
     answers = []
     for turn, form in zip(prompt.replies, forms.each, strict=True):
         answers.append((form.answer_in(turn) or turn).strip())
@@ -246,7 +246,7 @@ def _example_answers(prompt: PromptFile, forms: Forms) -> list[str]:
 
 def _set_aside_examples(prompt: PromptFile, data: Examples, rows: Rows) -> None:
     shown = [prompt.messages[place].content.strip() for place in prompt.places]
-    shown += [_example_input(prompt, place) for place in prompt.places]
+    shown += [example_input(prompt, place) for place in prompt.places]
     texts = folded(pd.Series(shown))
     queries = [filled(prompt.query, rows.columns(row)).strip() for row in range(len(rows))]
     is_shown = folded(data.inputs).isin(texts) | folded(pd.Series(queries, data.inputs.index)).isin(texts)
@@ -256,7 +256,7 @@ def _set_aside_examples(prompt: PromptFile, data: Examples, rows: Rows) -> None:
 def _check_one_form(prompt: PromptFile, forms: Forms, labels: set[str]) -> None:
     """A label that no test row has is fine. A known label in another wrapping would become a class of its own."""
     known = {fold(label) for label in labels}
-    for place, answer in zip(prompt.places, _example_answers(prompt, forms), strict=True):
+    for place, answer in zip(prompt.places, example_answers(prompt, forms), strict=True):
         parts = [fold(part) for part in re.split(r"[*`,;!()\[\]]|\. | - ", answer)]
         if fold(answer) not in known and (known.intersection(parts) or re.search(r'[{"\n]|: ', answer)):
             raise IclError(f"{prompt.place(place + 1)}: the answer isn't in the same form as the others. Make it so.")
