@@ -11,7 +11,7 @@ from .export import export_checkpoint
 from .facts import load_facts, patch_facts
 from .heads import head_scores
 from .lens import logit_lens
-from .patching import patch_sweep
+from .patching import patch_episode, patch_sweep
 from .probes import train_probes
 from .remedies.pool import clean_pool
 from .repair import learn_gains
@@ -31,6 +31,7 @@ __all__ = [
     "learn_gains",
     "load_facts",
     "logit_lens",
+    "patch_episode",
     "patch_facts",
     "patch_sweep",
     "train_probes",

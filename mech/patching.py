@@ -23,12 +23,13 @@ NEAR_ZERO = 1e-3  # a smaller difference between the two runs is rounding
 
 def patch_sweep(
     model: Model,
-    clean: str,
-    corrupted: str,
+    clean: str | Prompt,
+    corrupted: str | Prompt,
     answers: tuple[str, str],
     components: Sequence[str] = COMPONENTS,
     direction: Literal["denoise", "noise"] = "denoise",
     last_only: bool = False,
+    align_ends: bool = False,
 ) -> pd.DataFrame:
     """Copy each activation of the clean run into the corrupted run (`noise`: the reverse), one at a time.
 
@@ -37,6 +38,10 @@ def patch_sweep(
     `effect` is 0 for the unpatched run and 1 for the run that the activation came from. `attrs` holds `clean` and
     `corrupted` (the unpatched differences), `undefined` (they are equal, so every effect is given as 0) and `lacking`
     (the layers without each component, which have no rows).
+
+    With `align_ends` the prompts may differ in length. Their common opening pairs with itself, and the other tokens
+    pair off counting back from the last. Positions are those of the patched run, and a token of it that is left without
+    a partner has no rows.
     """
     components = (components,) if isinstance(components, str) else tuple(components)
     if not components or set(components) - {*COMPONENTS, "head", "final"}:
@@ -45,13 +50,37 @@ def patch_sweep(
         raise IclError(f"Unknown direction {direction!r}. Choose denoise (clean into corrupted) or noise.")
     if isinstance(answers, str) or len(answers) != 2:
         raise IclError('Give two answers, the true one first: answers=(" Paris", " Berlin").')
-    source, target = (clean, corrupted) if direction == "denoise" else (corrupted, clean)
-    model.backend.shape()
-    request = PatchSweep(Prompt.of(target), Prompt.of(source), (answers[0], answers[1]), components, last_only)
+    prompts = [Prompt.of(prompt) if isinstance(prompt, str) else prompt for prompt in (clean, corrupted)]
+    source, target = prompts if direction == "denoise" else prompts[::-1]
+    model.backend.shape()  # refuses a model without internals
+    request = PatchSweep(target, source, (answers[0], answers[1]), components, last_only, align_ends)
     grid = patch_grid(model, request, model.run([request])[0])
     ends = (grid.source, grid.target) if direction == "denoise" else (grid.target, grid.source)
     grid.cells.attrs = {"clean": ends[0], "corrupted": ends[1], "undefined": grid.undefined, "lacking": grid.lacking}
     return grid.cells
+
+
+def patch_episode(
+    study: Study,
+    episode: Episode,
+    position: int,
+    components: Sequence[str] = COMPONENTS,
+    direction: Literal["denoise", "noise"] = "denoise",
+) -> pd.DataFrame:
+    """`patch_sweep` with `align_ends`, between an episode's clean trial and the one that is wrong at `position`.
+
+    The answers are the right one and the corrupting rule's.
+    """
+    if position not in episode.positions:
+        raise IclError(f"This episode has no example to corrupt at {position}. Choose from: {list(episode.positions)}.")
+    clean, corrupted, answers = _contrast(study, episode, position)
+    return patch_sweep(study.model, clean, corrupted, answers, components, direction, align_ends=True)
+
+
+def _contrast(study: Study, episode: Episode, position: int) -> tuple[Prompt, Prompt, tuple[str, str]]:
+    """The clean prompt, the corrupted one, and the two answers."""
+    clean, corrupted = study.prompt(Trial(episode)), study.prompt(Trial(episode, Condition((position,))))
+    return clean, corrupted, (study.template.continued(episode.answer), study.template.continued(episode.rival))
 
 
 @dataclass(frozen=True)
@@ -94,8 +123,7 @@ def patch_heads(study: Study, episodes: Sequence[Episode]) -> np.ndarray:
     requests = []
     for number, episode in enumerate(episodes):
         position = number % len(episode.positions)  # the episodes take turns at which example is wrong
-        corrupted, clean = study.prompt(Trial(episode, Condition((position,)))), study.prompt(Trial(episode))
-        answers = study.template.continued(episode.answer), study.template.continued(episode.rival)
+        clean, corrupted, answers = _contrast(study, episode, position)
         requests.append(PatchSweep(corrupted, clean, answers, ("head",), last_only=True))
     recovered = [result["head"][layers].ravel() - result["target"] for result in study.model.run(requests)]
     return by_query(np.array(recovered), episodes)

@@ -14,7 +14,7 @@ from .devices import is_out_of_memory
 from .encoding import Encoder
 from .fields import fields_beyond_greedy, with_users_token_limit
 from .redaction import scrub, shown_key
-from .requests import Capture, Generate, Head, Inspect, Mode, PatchSweep, Request, Score, Train
+from .requests import Capture, Generate, Head, Inspect, Mode, PatchSpans, PatchSweep, Request, Score, Train
 from .spec import Spec
 
 
@@ -58,7 +58,7 @@ class Supports:
     request_fields: bool = False  # `Generate.fields`, beyond a token limit and greedy decoding
 
 
-ALL_REQUESTS = (Score, Generate, Inspect, Capture, PatchSweep, Train)
+ALL_REQUESTS = (Score, Generate, Inspect, Capture, PatchSweep, PatchSpans, Train)
 
 
 class Backend:

@@ -7,7 +7,7 @@ from math import inf
 from os.path import commonprefix
 from typing import TypeVar
 
-from .requests import Capture, Generate, Inspect, Intervention, Request, Score
+from .requests import Capture, Generate, Inspect, Intervention, PatchSpans, Request, Score
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
 NEW_PER_REPEATED = 6  # a batch holds at least this many tokens for each that the next one must compute again
@@ -48,7 +48,13 @@ class Costs:
             for variant in request.variants:
                 tokens += count(variant.text.removeprefix(commonprefix([variant.text, text])))
             return tokens
-        return inf  # patching and training are a batch by themselves
+        if isinstance(request, PatchSpans):
+            if not self.shares_prefixes:
+                return (2 + len(request.spans)) * count(text)
+            ending = count(request.target.text.removeprefix(commonprefix([request.target.text, text])))
+            patched = sum(1 if span.token == "last token" else ending for span in request.spans)
+            return count(text.removeprefix(shared)) + ending + patched
+        return inf  # a patching sweep and training are a batch by themselves
 
     def layer_share(self, mask: Intervention | None) -> float:
         """The share of the layers that a masked prompt can't take from the plain one."""

@@ -13,7 +13,18 @@ from .batching import CHARS_PER_TOKEN
 from .billing import estimated_tokens
 from .encoding import Tokens, shared_length
 from .fields import token_limit
-from .requests import Capture, Generate, Generation, Inspect, Intervention, PatchSweep, Request, Score, Train
+from .requests import (
+    Capture,
+    Generate,
+    Generation,
+    Inspect,
+    Intervention,
+    PatchSpans,
+    PatchSweep,
+    Request,
+    Score,
+    Train,
+)
 
 BILLED = ("billed requests", "billed prompt tokens", "billed generated tokens, at most")
 _ANY_WIDTH = 2  # of an activation: nothing that is counted depends on it
@@ -66,6 +77,8 @@ class DryRun:
                 return self._activations(request)
             case PatchSweep():
                 return self._patching_grids(request)
+            case PatchSpans():
+                return self._patched_spans(request)
             case Train():
                 shape = self.backend.shape()
                 return {"gains": self._random.random((shape.layers, shape.heads_per_layer))}
@@ -117,6 +130,16 @@ class DryRun:
         self.tally["after sharing"] += patched_runs // positions * changed_positions**2 // 4
         return {"source": np.array(2.0), "target": self._random.random(()), **grids}
 
+    def _patched_spans(self, request: PatchSpans) -> dict[str, np.ndarray]:
+        layers = self.backend.shape().layers
+        source, target, _ = self.backend.encoder.paired(request.source, request.target, request.answers)
+        for span in request.spans:
+            changed_positions = 1 if span.token == "last token" else len(target) - shared_length([source, target])
+            self.tally["prompt tokens"] += len(target)
+            self.tally["after sharing"] += round(changed_positions * (1 - span.layers.start / layers))
+        patched = self._random.random(len(request.spans))
+        return {"source": np.array(2.0), "target": self._random.random(()), "patched": patched}
+
 
 def _texts(request: Request) -> list[str]:
     match request:
@@ -126,6 +149,8 @@ def _texts(request: Request) -> list[str]:
             return [prompt.text for prompt in (request.prompt, *request.variants)]
         case PatchSweep():
             return [request.prompt.text, request.source.text]
+        case PatchSpans():
+            return [request.target.text, request.source.text]
         case Train():
             texts = []
             for step in request.steps:

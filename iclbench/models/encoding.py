@@ -93,21 +93,26 @@ class Encoder:
             )
         return first[:at], [first[at]], [second[at]]
 
-    def aligned(self, request: PatchSweep) -> tuple[Tokens, Tokens, list[int]]:
+    def paired(self, source: Prompt, target: Prompt, answers: tuple[str, str]) -> tuple[Tokens, Tokens, list[int]]:
         """Source and target up to where the answers first differ, and the answers' tokens there."""
-        readout = Readout("answer", request.answers)
-        source, *answers = self.readout(request.source, readout)
-        target, *same_answers = self.readout(request.prompt, readout)
-        if answers != same_answers:
+        readout = Readout("answer", answers)
+        source_tokens, right, wrong = self.readout(source, readout)
+        target_tokens, *same_answers = self.readout(target, readout)
+        if [right, wrong] != same_answers:
             raise IclError("The answers are tokenized differently after the two prompts. End both prompts alike.")
-        if len(source) != len(target) and not request.last_only:
+        return source_tokens, target_tokens, right + wrong
+
+    def aligned(self, request: PatchSweep) -> tuple[Tokens, Tokens, list[int]]:
+        """As `paired`, for prompts whose tokens the request can match up."""
+        source, target, answers = self.paired(request.source, request.prompt, request.answers)
+        if len(source) != len(target) and not (request.last_only or request.align_ends):
             at = shared_length([source, target])
             raise IclError(
                 f"Patching needs prompts of equal length, and these have {len(source)} and {len(target)} tokens. They "
                 f"part at token {at}: {self.pieces(source[at : at + 5])} against {self.pieces(target[at : at + 5])}. "
-                "Reword one of them."
+                "Reword one of them, or give align_ends=True."
             )
-        return source, target, [answers[0][0], answers[1][0]]
+        return source, target, answers
 
     def offsets(self, prompt: Prompt) -> list[Span]:
         """Each token's characters in `prompt.text`. A token that only the tokenizer or template wrote has none."""

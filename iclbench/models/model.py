@@ -10,7 +10,19 @@ from typing import Any
 from ..errors import IclError, NotApplicable
 from .backend import Backend, open_backend
 from .cache import Cache
-from .requests import Generate, Generation, Head, HeadMask, Inspect, Intervention, Mode, Prompt, Request, Score
+from .requests import (
+    Generate,
+    Generation,
+    Head,
+    HeadMask,
+    Inspect,
+    Intervention,
+    Mode,
+    PatchSpans,
+    Prompt,
+    Request,
+    Score,
+)
 from .spec import Spec
 
 MaskLike = Intervention | Iterable[str | Head] | None  # heads that are named are zeroed
@@ -146,6 +158,8 @@ class Model:
             if isinstance(request, Inspect) and request.continuations:
                 for score, values in zip(request.scores, result["scores"].tolist(), strict=True):
                     self._results.setdefault(score, values)
+            if isinstance(request, PatchSpans):
+                self._results.setdefault(replace(request, spans=()), {**result, "patched": result["patched"][:0]})
 
     def _cache_scope(self) -> str | None:
         """What cached results must share with this model to be used. None if nothing can be."""

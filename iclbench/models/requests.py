@@ -232,7 +232,10 @@ class PatchSweep:
     """Copy each activation of `source` into the run on `prompt`, one at a time, and read the answers' logit difference.
 
     Result: `source` and `target` (the unpatched differences), and an array [layer, position] for each component
-    ([layer, position, head] for heads), NaN where a layer lacks it.
+    ([layer, position, head] for heads), NaN where a layer lacks it or a token has no partner.
+
+    With `align_ends` the prompts may differ in length. Their common opening pairs with itself, and the other tokens
+    pair off counting back from the last.
     """
 
     prompt: Prompt
@@ -240,7 +243,36 @@ class PatchSweep:
     answers: tuple[str, str]
     components: tuple[str, ...]
     last_only: bool = False
+    align_ends: bool = False
     mask: None = None
+
+
+class LayerSpan(NamedTuple):
+    """One component's output at one token, in a run of layers."""
+
+    component: Literal["attention", "mlp"]
+    token: Literal["swapped word", "last token"]  # of a word in several tokens, the last one that differs
+    layers: range
+
+
+@dataclass(frozen=True, slots=True)
+class PatchSpans:
+    """Copy each span of `source` into the run on `target`, one span at a time, and read the answers' logit difference.
+
+    Tokens pair off counting back from the last. Result: `source` and `target` (the unpatched differences), and
+    `patched` [span], NaN where none of a span's layers has the component.
+    """
+
+    source: Prompt
+    target: Prompt
+    answers: tuple[str, str]
+    spans: tuple[LayerSpan, ...] = ()
+    mask: None = None
+
+    @property
+    def prompt(self) -> Prompt:
+        """Requests with the same one are batched together, and share its run."""
+        return self.source
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,4 +293,4 @@ class Train:
         return max((score.prompt for step in self.steps for score in step), key=lambda prompt: len(prompt.text))
 
 
-Request = Score | Generate | Inspect | Capture | PatchSweep | Train
+Request = Score | Generate | Inspect | Capture | PatchSweep | PatchSpans | Train

@@ -1,12 +1,16 @@
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny as tiny_models
 
-from iclbench import IclError, load_model
-from iclbench.mech import patch_sweep
+from iclbench import IclError, load_model, load_study
+from iclbench.mech import patch_episode, patch_sweep
+from iclbench.models.engine.walk import Walk
+from iclbench.models.requests import LayerSpan, PatchSpans, Prompt
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/patching.json").read_text())
 CLEAN, CORRUPTED, ANSWERS = "Say the correct one:", "Say the incorrect one:", (" ab", " ac")
@@ -73,3 +77,101 @@ def test_unequal_lengths_show_where_the_prompts_part(llama):
     with pytest.raises(IclError, match=r"part at token 5: \['c', 'a', 't'.*\['h', 'o'"):
         patch_sweep(model, "The cat is", "The horse is", ANSWERS)
     assert "engine" not in vars(model.backend)
+
+
+def with_hooks(plain, source, target, component, layers, back, answers="bc"):
+    """The logit difference after copying the token that stands `back` from the end, in all these layers at once."""
+    values = {layer: plain.activation(source, component, layer)[-back] for layer in layers}
+    with ExitStack() as stack:
+        for layer, value in values.items():
+
+            def change(activation, value=value):
+                activation = activation.clone()
+                activation[0, -back] = value
+                return activation
+
+            stack.enter_context(plain.changing(component, layer, change))
+        logits = plain.output(target).logits[0, -1]
+    right, wrong = plain.tokenizer.convert_tokens_to_ids(list(answers))
+    return float(logits[right] - logits[wrong])
+
+
+@pytest.mark.parametrize(("direction", "unpaired"), [("denoise", [5, 6]), ("noise", [])])
+def test_unequal_lengths_pair_off_from_the_end(llama, direction, unpaired):
+    short, long = "The cat: ", "The horse: "
+    table = patch_sweep(load_model(llama), short, long, ("b", "c"), direction=direction, align_ends=True)
+    source, target = (short, long) if direction == "denoise" else (long, short)
+    length, plain = 1 + len(target), tiny_models.Plain(llama)
+    assert sorted(set(range(length)) - set(table.position)) == unpaired
+    unpatched = with_hooks(plain, source, target, "mlp", [], 1)
+    np.testing.assert_allclose(table.logit_diff[table.position < 5], unpatched, atol=1e-4)
+    for cell in table[table.position >= 5].itertuples():
+        expected = with_hooks(plain, source, target, cell.component, [cell.layer], length - cell.position)
+        assert cell.logit_diff == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_episode_is_patched_from_its_wrong_example_on(llama):
+    study = load_study(load_model(llama), "operator")
+    episode = next(e for e in study.episodes() if len(e.demos[3].answer) < len(e.demos[3].wrong))
+    table = patch_episode(study, episode, 3, ["final"])
+    assert table.effect.iloc[-1] == pytest.approx(1, abs=1e-2)
+    assert len(table) < table.position.max() + 1
+    with pytest.raises(IclError, match=r"no example to corrupt at 4. Choose from: \[0, 1, 2, 3\]"):
+        patch_episode(study, episode, 4)
+
+
+SPANS = tuple(
+    LayerSpan(component, token, layers)
+    for component in ("attention", "mlp")
+    for token in ("swapped word", "last token")
+    for layers in (range(2), range(1, 3))
+)
+# Source, target, answers, and how far from the end the swapped token stands. The first two share their source.
+SWAPS = [
+    ("Say 1 now:", "Say 2 now:", "bc", 6),
+    ("Say 1 now:", "Say 345 now:", "bc", 6),
+    ("Go 67 on", "Go 8 on", "xb", 4),
+]
+SPAN_REQUESTS = [
+    PatchSpans(Prompt.of(source), Prompt.of(target), tuple(pair), SPANS) for source, target, pair, _ in SWAPS
+]
+
+
+def test_spans_match_hooks(tiny):
+    for (source, target, answers, swapped), result in zip(SWAPS, tiny.model.run(SPAN_REQUESTS), strict=True):
+        assert result["source"] == pytest.approx(
+            with_hooks(tiny.plain, source, source, "mlp", [], 1, answers), abs=1e-4
+        )
+        assert result["target"] == pytest.approx(
+            with_hooks(tiny.plain, source, target, "mlp", [], 1, answers), abs=1e-4
+        )
+        for (component, token, layers), patched in zip(SPANS, result["patched"], strict=True):
+            present = [layer for layer in layers if component == "mlp" or tiny.plain.projection(layer)]
+            back = 1 if token == "last token" else swapped
+            expected = with_hooks(tiny.plain, source, target, component, present, back, answers)
+            assert patched == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("limit", [{"block_tokens": 5}, {"batch_tokens": 1}])
+def test_spans_are_the_same_when_a_source_is_in_another_call_or_batch(llama, limit):
+    small = load_model(llama)
+    small.backend.engine.budget = replace(small.backend.budget, **limit)
+    for result, expected in zip(small.run(SPAN_REQUESTS), load_model(llama).run(SPAN_REQUESTS), strict=True):
+        np.testing.assert_allclose(result["patched"], expected["patched"], atol=1e-4)
+
+
+def test_spans_compute_nothing_twice(llama, monkeypatch):
+    model, rows, run = load_model(llama), [], Walk.run
+    assert model.backend.engine.walks
+
+    def counting(walk, nodes):
+        rows.append([len(walk.forest.active(layer)) for layer in range(3)])
+        return run(walk, nodes)
+
+    monkeypatch.setattr(Walk, "run", counting)
+    late = (LayerSpan("mlp", "swapped word", range(1, 3)),)
+    requests = [PatchSpans(Prompt.of("Say 1 now:"), Prompt.of(f"Say {word} now:"), ("b", "c"), late) for word in "23"]
+    model.run(requests)
+    model.run(replace(request, spans=()) for request in requests)
+    unpatched = 5 + 3 * 6  # the opening, and three endings
+    assert rows == [[unpatched, unpatched + 2, unpatched + 2 * 6]]

@@ -18,6 +18,8 @@ from iclbench.models.requests import (
     Head,
     HeadMask,
     Inspect,
+    LayerSpan,
+    PatchSpans,
     PatchSweep,
     Prompt,
     Readout,
@@ -39,6 +41,7 @@ REQUESTS = [
     Capture(PROMPT, ("residual", "heads", "attention")),
     Inspect(PROMPT, (OTHER,), PARTS, Readout("answer", (" 3", " 4")), ((2, 8),), None, (" 3", " 4")),
     PatchSweep(PROMPT, OTHER, (" 3", " 4"), ("residual", "head", "mlp")),
+    PatchSpans(PROMPT, OTHER, (" 3", " 4"), (LayerSpan("mlp", "swapped word", range(3)),)),
     Train(((Score(PROMPT, (" 3", " 4")),),), ("Some text",), 0.05, 1.0),
 ]
 

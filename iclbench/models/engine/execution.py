@@ -13,12 +13,12 @@ from ..batching import Costs, split
 from ..devices import is_out_of_memory
 from ..encoding import Tokens
 from ..local_fields import Decoding
-from ..requests import Capture, Generate, Inspect, PatchSweep, Request, Score, Train
+from ..requests import Capture, Generate, Inspect, PatchSpans, PatchSweep, Request, Score, Train
 from .capturing import capture
 from .decoding import Reply, decode
 from .engine import Engine
 from .inspection import inspect
-from .patching import patch_each
+from .patching import patch_each, patch_spans
 from .prefixes import PrefixCache
 from .scoring import log_probabilities
 from .training import train
@@ -99,6 +99,8 @@ class Execution:
                 yield dict(zip(batch, capture(engine, encoder, batch, prefixes), strict=True))
             case PatchSweep():
                 yield {request: patch_each(engine, encoder, request) for request in batch}
+            case PatchSpans():
+                yield dict(zip(batch, patch_spans(engine, encoder, batch), strict=True))
             case Train():
                 yield {request: {"gains": train(engine, encoder, request)} for request in batch}
 

@@ -22,13 +22,20 @@ _NO_NODES = np.zeros(0, dtype=np.int64)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Patch:
-    """Overwrite one activation of one token; for the site `head`, only that head's slice."""
+    """Overwrite one token's activation in one or more layers; for the site `head`, only that head's slice.
+
+    A value may be the index of a point that the same pass watches at this site, in a sequence without an intervention.
+    """
 
     site: str
-    layer: int
     position: int
-    value: Tensor
+    values: dict[int, Tensor | int]  # by layer
     head: int | None = None
+
+    @property
+    def layer(self) -> int:
+        """The first."""
+        return min(self.values)
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,8 +39,9 @@ class Hooks:
         patched_points = defaultdict(list)
         for index, sequence in enumerate(forest.sequences):
             if patch := sequence.patch:
-                self._patches[patch.site, patch.layer].append(patch)
-                patched_points[patch.site, patch.layer].append((index, patch.position))
+                for layer in patch.values:
+                    self._patches[patch.site, layer].append(patch)
+                    patched_points[patch.site, layer].append((index, patch.position))
         self._patched_nodes = {place: forest.nodes(points) for place, points in patched_points.items()}
         self.expect(np.arange(forest.size), torch.arange(forest.size, device=device))
 
@@ -87,11 +88,11 @@ class Hooks:
         by_row = activation.reshape(len(self._nodes), -1)
         if (site, layer) in self._masks.places:
             by_row = self._masks.apply(site, layer, by_row, self._mask_numbers.index_select(0, self._index))
-        if (site, layer) in self._patches:
-            by_row = self._patched(by_row, site, layer)
         points, rows = self.watching(site, layer)
         if len(points):
             self.record(site, layer, points, by_row[rows])
+        if (site, layer) in self._patches:  # after recording, as a patch may take its value from these very rows
+            by_row = self._patched(by_row, site, layer)
         return by_row.view(activation.shape)
 
     def _patched(self, by_row: Tensor, site: str, layer: int) -> Tensor:
@@ -99,7 +100,7 @@ class Hooks:
         if not len(indices):
             return by_row
         patches = [self._patches[site, layer][index] for index in indices]
-        values = torch.stack([patch.value for patch in patches]).to(by_row)
+        values = torch.stack([self._value(patch, layer) for patch in patches]).to(by_row)
         by_row = by_row.clone()
         if patches[0].head is None:
             by_row[rows] = values
@@ -108,6 +109,10 @@ class Hooks:
             by_head = (self.anatomy.shape.heads_per_layer, -1)
             by_row.unflatten(1, by_head)[rows, heads] = values.unflatten(1, by_head)[np.arange(len(patches)), heads]
         return by_row
+
+    def _value(self, patch: Patch, layer: int) -> Tensor:
+        value = patch.values[layer]
+        return self.activations[patch.site][layer][value] if isinstance(value, int) else value
 
     def _record_weights(self, layer: int, _module: Any, _inputs: Any, output: tuple[Tensor, Tensor]) -> None:
         weights = output[1]  # [sequence, head, position, position]
