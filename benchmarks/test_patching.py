@@ -1,177 +1,210 @@
-"""Paper B, figures 1 and 2, on Llama-3.2-1B with 16 layers; and paper A, appendix F.
+"""Paper B, figures 1 and 2, on Llama-3.2-1B with 16 layers.
 
 "Incorrect" in place of "correct" flips the answer. Patching restores it at that word in layers 2 to 9, and at the last
-token in layers 6 to 15, through attention and MLP alike, and more so when the false sentence comes first.
-
-In paper A, the top 10 heads by patching overlap the top 10 vulnerability heads with a Jaccard similarity of 0.301.
+token in layers 6 to 15, through attention and MLP alike. The effect is stronger when the false sentence comes first,
+and differs between the paper's two facts.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from iclbench.data.facts import Fact
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import above, below
-from iclbench.findings.finding import Finding, group_means
+from iclbench.findings.criterion import Criterion, negative, positive
+from iclbench.findings.finding import Finding, plotted
 from iclbench.mech import facts
-from iclbench.stats.intervals import bootstrap, mean, proportion
+from iclbench.stats.intervals import Estimate, mean, proportion
+from iclbench.stats.spread import excess, mean_gap
+from iclbench.trials.look import Cap
 from iclbench.trials.study import Study
 
-PAPER_OVERLAP = 0.301
-SWAPPED, LAST, WRITERS = "swapped word", "last token", ("attention", "mlp")
+SMALLEST = 0.25  # in logits, for every claim. At even odds that is 6 points of probability.
 EXPLANATION = """Paper B shows a true and a false sentence, then announces the "correct" or the "incorrect" answer.
-Copying one activation from the first run into the second shows where that word acts. LD is logit(true) − logit(false),
-and an effect of 1 restores all of it."""
-CLAIMS = [
-    Claim(
-        "instruction_moves",
-        "The instruction moves the logit difference.",
-        [above("shift", facts.SMALLEST_SHIFT)],
-        paper="above 0",
-    ),
-    Claim(
-        "instruction_flips",
-        "The instruction flips the answer.",
-        [below("ld", 0, instruction="incorrect"), above("ld", 0, instruction="correct")],
-        paper="LD below 0",
-    ),
+Copying activations from the first run into the second shows where that word acts. LD is logit(true) − logit(false).
+Any changed word leaves some trace, so each effect must exceed that of a placebo: "right" in place of "incorrect"."""
+
+SHIFT = positive("shift", SMALLEST).named("the instruction's shift of LD")
+# What is measured on span patches, both for the real swap and for the placebo.
+PATTERNS = {
+    "early_lead": "the swapped word's lead in early layers",
+    "late_lead": "the last token's lead in late layers",
+    "attention_effect": "the effect through attention",
+    "mlp_effect": "the effect through the MLP",
+    "order_gap": "the extra effect with the false sentence first",
+    "fact_gap": "the gap between two facts' effects",
+}
+
+
+def beyond_placebo(*patterns: str) -> list[Criterion]:
+    """A pattern must be there, and be stronger than under the placebo."""
+    criteria = []
+    for pattern in patterns:
+        words = PATTERNS[pattern]
+        criteria.append(positive(pattern, SMALLEST, swap="beyond placebo").named(f"{words}, beyond the placebo,"))
+        criteria.append(positive(pattern, SMALLEST, swap="real").named(words))
+    return criteria
+
+
+MOVES = Claim("instruction_moves", "The instruction moves the logit difference.", [SHIFT], paper="above 0")
+FLIPS = Claim(
+    "instruction_flips",
+    "The instruction flips the answer.",
+    [
+        negative("ld", SMALLEST, instruction="incorrect").named('LD after "incorrect"'),
+        positive("ld", SMALLEST, instruction="correct").named('LD after "correct"'),
+    ],
+    paper="LD below 0",
+)
+PATCHING_CLAIMS = [
     Claim(
         "early_then_late",
         "The effect sits on the swapped word early, and on the last token late.",
-        [above("lead", layers="early"), above("lead", layers="late")],
+        beyond_placebo("early_lead", "late_lead"),
         paper="layers 2–9, then 6–15 of 16",
     ),
     Claim(
         "attention_and_mlp",
         "Attention and MLP both carry the effect.",
-        [above("carried", component=component) for component in WRITERS],
+        beyond_placebo("attention_effect", "mlp_effect"),
         paper="both above 0",
     ),
     Claim(
         "false_first_stronger",
         "The effect is stronger when the false sentence comes first.",
-        [above("order_gap")],
+        beyond_placebo("order_gap"),
         paper="above 0",
     ),
-    Claim("varies_with_content", "The effect's size varies with the fact.", [above("content_spread", 0.1)], "varies"),
+    Claim("varies_with_content", "The effect's size varies with the fact.", beyond_placebo("fact_gap"), paper="varies"),
 ]
 
 
 @dataclass(frozen=True)
+class Pool:
+    known: list[Fact]  # in the order in which they are used
+    offered: int
+    notes: list[str]  # on how their file was read
+
+
+@dataclass(frozen=True)
 class Data:
-    knows: dict[Fact, bool]  # for every fact on offer
-    all_cells: pd.DataFrame  # see `facts.patch_facts`. The paper's facts are in it even if they are unknown.
-    behaviour: pd.DataFrame  # on the paper's facts
-    layers: int
-    file_notes: list[str]
+    pool: Pool
+    shifts: np.ndarray  # [fact]
+    moves: bool  # whether they show that the instruction moves LD. If not, no span is patched.
+    differences: np.ndarray  # LD [fact, order, instruction]
+    real: np.ndarray  # a patch's change in LD [fact, order, writer, token, half]
+    placebo: np.ndarray
+    behaviour: pd.DataFrame  # on the paper's own facts
+    grids: dict[Fact, pd.DataFrame]  # likewise
 
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        """Of the facts that the model knows."""
-        known = [str(fact) for fact, is_known in self.knows.items() if is_known]
-        return self.all_cells[self.all_cells.fact.isin(known)]
 
-    @cached_property
-    def prompts(self) -> pd.DataFrame:
-        """LD under each instruction, for each known fact and order."""
-        return self.cells.groupby(["fact", "order"], sort=False)[["clean", "corrupted"]].first().reset_index()
+def pool(study: Study) -> Pool:
+    """The facts that the model knows. The paper's two suggested its claims, so they don't test them."""
+    study.model.backend.shape()  # refuses a model without internals
+    offered, notes = facts.load_facts(study.settings.fact_file)
+    knows = facts.known(study.model, offered)
+    known = [fact for fact, is_known in zip(offered, knows, strict=True) if is_known or study.dry_run]
+    return Pool(facts.shuffled(known, study.settings.seed), len(offered), notes)
 
-    @cached_property
-    def moved(self) -> pd.Series:
-        """The prompts whose effects count."""
-        return (self.prompts.clean - self.prompts.corrupted).abs() >= facts.SMALLEST_SHIFT
 
-    @cached_property
-    def effects(self) -> pd.DataFrame:
-        """The mean effect over the tokens of each role, in those prompts."""
-        cells = self.cells.merge(self.prompts.loc[self.moved, ["fact", "order"]])
-        return cells.groupby(["order", "component", "layer", "role", "fact"], sort=False).effect.mean().reset_index()
-
-    @cached_property
-    def strengths(self) -> pd.DataFrame:
-        """The size of the change in LD, for every patch of the swapped and of the last token."""
-        cells = self.cells[self.cells.role.isin([SWAPPED, LAST])]
-        return cells.assign(strength=cells.recovered.abs())
+def cap(study: Study) -> Cap:
+    settings, available = study.settings, len(pool(study).known)
+    wanted = available if settings.facts is None else settings.facts * settings.factor("facts")
+    return Cap(min(wanted, available), "facts", is_all=wanted >= available)
 
 
 def collect(study: Study) -> Data:
-    model, settings = study.model, study.settings
-    layers = model.backend.shape().layers
-    loaded, notes = facts.load_facts(settings.fact_file)
-    papers = {str(fact) for fact in facts.PAPER_FACTS}
-    others = [fact for fact in loaded if str(fact) not in papers]
-    offered = [*facts.PAPER_FACTS, *others]
-    knows = dict(zip(offered, facts.known(model, offered), strict=True))
-    chosen = facts.sample([fact for fact in others if knows[fact] or study.dry_run], settings.facts, settings.seed)
-    cells = facts.patch_facts(model, [*facts.PAPER_FACTS, *chosen])
-    return Data(knows, cells, facts.behaviour(model, facts.PAPER_FACTS), layers, notes)
+    model, look, fact_pool, most = study.model, study.look, pool(study), cap(study).size
+
+    def facts_for(*claims: Claim) -> list[Fact]:
+        return fact_pool.known[: look.size(most, *(claim.name for claim in claims))]
+
+    unpatched = facts.logit_differences(model, facts_for(MOVES))
+    shifts = (unpatched[:, :, 0] - unpatched[:, :, 1]).mean(axis=1)
+    moves = SHIFT.is_met(mean(shifts)) if look.is_open(MOVES.name) else look.previous.moves
+    real, placebo = facts.span_effects(model, facts_for(*PATCHING_CLAIMS) if moves or study.dry_run else [])
+    differences = facts.logit_differences(model, facts_for(FLIPS))  # free for the facts that were just patched
+    grids = {fact: facts.patch_facts(model, [fact]) for fact in facts.PAPER_FACTS[: study.settings.patch_grids]}
+    return Data(fact_pool, shifts, moves, differences, real, placebo, facts.behaviour(model, facts.PAPER_FACTS), grids)
 
 
 def estimate(data: Data) -> Finding:
-    finding, prompts = Finding(), data.prompts
-    known = finding.add("known", proportion(list(data.knows.values())))
-    if (known.high or 0) < 0.75:  # guessing would get half
+    finding = Finding()
+    known = finding.add("known", proportion(np.arange(data.pool.offered) < len(data.pool.known)))
+    if not data.pool.known or (known.high or 0) < 0.75:  # guessing would get half
         finding.inapplicable = f"The model knows too few of the facts: {known}."
-    finding.add("shift", mean(prompts.clean - prompts.corrupted, prompts.fact))
-    finding.add("ld", mean(prompts.corrupted, prompts.fact), instruction="incorrect")
-    finding.add("ld", mean(prompts.clean, prompts.fact), instruction="correct")
-    if data.effects.empty:
-        finding.cannot_measure("lead", "carried", because="The instruction moves no prompt's LD.")
-    elif not set(WRITERS) <= set(data.effects.component):
-        finding.cannot_measure("lead", "carried", because="The model lacks attention or MLP outputs.")
+    if not len(data.shifts):
+        finding.not_run("shift", "ld", *PATTERNS, because="No facts were asked for. Give --icl-set=facts=40.")
+    shift = finding.add("shift", mean(data.shifts))
+    correct, incorrect = data.differences.mean(axis=1).T
+    finding.add("ld", mean(incorrect), instruction="incorrect")
+    finding.add("ld", mean(correct), instruction="correct")
+
+    if not data.moves:
+        because = f"The instruction is not shown to move LD, so there is no effect to locate: its shift is {shift}."
+        finding.cannot_measure(*PATTERNS, because=because, yet=not SHIFT.is_refuted(shift))
+    elif np.isnan(data.real).any():
+        finding.cannot_measure(*PATTERNS, because="One half of the model's layers lacks attention or an MLP.")
     else:
-        _estimate_places(finding, data.effects, data.layers)
-    if data.strengths.empty:
-        finding.cannot_measure("order_gap", "content_spread", because="The model knows none of the facts.")
-    else:
-        _estimate_strength(finding, data.strengths)
+        _estimate_patterns(finding, data)
     return finding
 
 
-def _estimate_places(finding: Finding, effects: pd.DataFrame, layers: int) -> None:
-    """Judged on attention and MLP above layer 0: the residual and the first MLP mostly carry the token itself."""
-    effects = effects[effects.component.isin(WRITERS) & effects.role.isin([SWAPPED, LAST]) & (effects.layer > 0)]
-    is_early = effects.layer < layers / 2
-    for half, rows, leading, trailing in (("early", is_early, SWAPPED, LAST), ("late", ~is_early, LAST, SWAPPED)):
-        by_role = effects[rows].pivot_table("effect", ["fact", "order"], "role", "sum").reset_index()
-        finding.add("lead", mean(by_role[leading] - by_role[trailing], by_role.fact), layers=half, token=leading)
-    for component in WRITERS:
-        totals = effects[effects.component == component].groupby(["fact", "order"]).effect.sum().reset_index()
-        finding.add("carried", mean(totals.effect, totals.fact), component=component)
+def by_fact(effects: np.ndarray) -> dict[str, np.ndarray]:
+    """Each pattern's size for every fact. For `fact_gap` it is the effect whose gaps are measured."""
+    (word_early, word_late), (last_early, last_late) = effects.mean(axis=(1, 2)).transpose(1, 2, 0)
+    # The effect passes through both tokens in turn, so the halves add up and the tokens don't.
+    carried = effects.sum(axis=4).mean(axis=3)  # [fact, order, writer]
+    attention, mlp = carried.mean(axis=1).T
+    true_first, false_first = carried.mean(axis=2).T
+    return {
+        "early_lead": word_early - last_early,
+        "late_lead": last_late - word_late,
+        "attention_effect": attention,
+        "mlp_effect": mlp,
+        "order_gap": false_first - true_first,
+        "fact_gap": (true_first + false_first) / 2,
+    }
 
 
-def _estimate_strength(finding: Finding, strengths: pd.DataFrame) -> None:
-    true_first, false_first = strengths.pivot_table("strength", "fact", "order")[list(facts.ORDERS)].to_numpy().T
-    finding.add("order_gap", mean(false_first - true_first))
-
-    def spread(chosen: np.ndarray) -> float:
-        """The deviation that both orders of a fact have in common, relative to the mean strength."""
-        first, second = true_first[chosen], false_first[chosen]
-        covariance = np.mean((first - first.mean()) * (second - second.mean()))
-        return np.sqrt(max(covariance, 0)) / ((first + second).mean() / 2)
-
-    finding.add("content_spread", bootstrap(spread, len(true_first)))
+def _estimate_patterns(finding: Finding, data: Data) -> None:
+    real_sizes, placebo_sizes = by_fact(data.real), by_fact(data.placebo)
+    for pattern, words in PATTERNS.items():
+        if pattern == "fact_gap":
+            real, placebo = mean_gap(real_sizes[pattern]), mean_gap(placebo_sizes[pattern])
+            beyond = excess(real, placebo)
+        else:
+            real, placebo = mean(real_sizes[pattern]), mean(placebo_sizes[pattern])
+            beyond = mean(real_sizes[pattern] - placebo_sizes[pattern])
+        finding.add(pattern, beyond, swap="beyond placebo")
+        finding.add(pattern, real, swap="real")
+        finding.add(pattern, placebo, swap="placebo")
+        if positive(pattern, SMALLEST).is_met(placebo):
+            finding.fooled(pattern, f"A swap that keeps the meaning shows {words} too: {placebo}.")
 
 
 def show(data: Data, finding: Finding) -> None:
-    _show_papers_figures(data, finding)
-    unknown = len(data.knows) - sum(data.knows.values())
+    known, shift = data.pool.known, finding.estimate("shift")
+    if shift.value is not None and not finding.inapplicable:
+        correct, incorrect = (finding.estimate("ld", instruction=word) for word in ("correct", "incorrect"))
+        finding.answer = (
+            f'The true answer leads the false one by {correct} logits after "correct", and by {incorrect} after '
+            '"incorrect".'
+        )
     finding.notes += [
-        *data.file_notes,
-        f"Patched {data.cells.fact.nunique()} known facts in both orders. Set aside {unknown} of {len(data.knows)} "
-        f"facts that the model doesn't know, and, for effects, {(~data.moved).sum()} prompts whose LD moves by less "
-        f"than {facts.SMALLEST_SHIFT}.",
+        *data.pool.notes,
+        f"The model knows {len(known)} of {data.pool.offered} facts, and the others are set aside. Spans were patched "
+        f"for {len(data.real)}, in both orders.",
     ]
-    finding.table("prompts", data.prompts)
-    means = group_means(data.effects, ["order", "component", "layer", "role"], "effect", "fact")
-    title = "The mean effect over facts, by the token's role"
-    finding.figure("heatmap", "roles", means, title, x="role", y="layer", hue="effect", column="component", row="order")
-    per_fact = data.strengths.groupby(["kind", "order", "fact"], sort=False).strength.mean().reset_index()
-    means = group_means(per_fact, ["kind", "order"], "strength", "fact", bounds=(0, np.inf))
-    finding.figure("bars", "kinds", means, "Mean change in LD from one patch", x="kind", y="strength", hue="order")
+    _show_papers_figures(data, finding)
+    rows = []
+    for fact, by_order in zip(known, data.differences, strict=False):
+        rows += [(str(fact), order, *pair) for order, pair in zip(facts.ORDERS, by_order, strict=True)]
+    finding.table("prompts", pd.DataFrame(rows, columns=["fact", "order", "clean", "corrupted"]))
+    if len(data.real):
+        _show_spans(data, finding)
 
 
 def _show_papers_figures(data: Data, finding: Finding) -> None:
@@ -179,13 +212,34 @@ def _show_papers_figures(data: Data, finding: Finding) -> None:
     bars["fact"] = bars.fact.str.split().str[-1]
     roles = {"x": "instruction", "y": "probability", "hue": "answer", "column": "order", "row": "fact"}
     finding.figure("bars", "behaviour", bars, "Answers to the paper's two facts", **roles)
-    for fact in facts.PAPER_FACTS:
-        cells = data.all_cells[data.all_cells.fact == str(fact)].rename(columns={"recovered": "change in LD"})
+    for fact, grid in data.grids.items():
+        cells = grid.rename(columns={"recovered": "change in LD"})
         # Where the instruction hardly moves LD, a share of that would only magnify noise.
-        value = "effect" if (cells.clean - cells.corrupted).abs().min() >= facts.SMALLEST_SHIFT else "change in LD"
+        value = "effect" if (cells.clean - cells.corrupted).abs().min() >= SMALLEST else "change in LD"
         cells = cells[["order", "component", "layer", "position", "token", "logit_diff", value]]
         roles = {"x": "position", "y": "layer", "hue": value, "column": "component", "row": "order", "labels": "token"}
         finding.figure("heatmap", fact.true.lower(), cells, f"{fact}, not {fact.false}", **roles)
+
+
+def _show_spans(data: Data, finding: Finding) -> None:
+    cells, kinds = [], []
+    for swap, effects in {"real": data.real, "placebo": data.placebo}.items():
+        by_cell = effects.mean(axis=1).reshape(len(effects), -1).T
+        for (writer, token, half), values in zip(
+            product(facts.WRITERS, facts.TOKENS, facts.HALVES), by_cell, strict=True
+        ):
+            cells.append({"swap": swap, "component": writer, "token": token, "layers": half, **_bar(mean(values))})
+        fact_kinds = [fact.kind for fact in data.pool.known[: len(effects)]]
+        for kind, values in pd.Series(by_fact(effects)["fact_gap"]).groupby(np.array(fact_kinds)):
+            kinds.append({"swap": swap, "kind": kind, **_bar(mean(values))})
+    roles = {"x": "layers", "y": "change in LD", "hue": "swap", "column": "token", "row": "component"}
+    finding.figure("bars", "spans", pd.DataFrame(cells), "Patching half of the layers at once", **roles)
+    roles = {"x": "kind", "y": "change in LD", "hue": "swap"}
+    finding.figure("bars", "kinds", pd.DataFrame(kinds), "The effect by kind of fact", **roles)
+
+
+def _bar(change: Estimate) -> dict[str, float | None]:
+    return plotted(change, "change in LD")
 
 
 BENCHMARK = Benchmark(
@@ -194,10 +248,13 @@ BENCHMARK = Benchmark(
     collect,
     estimate,
     show,
-    CLAIMS,
+    [MOVES, FLIPS, *PATCHING_CLAIMS],
     "mechanism",
+    title="Patching",
+    paper="Paper B, figures 1 and 2",
+    cap=cap,
     order=90,
-    presets=("quick", "paper"),
+    presets=("quick", "full", "paper"),
     needs_competence=False,
     material="facts",
 )

@@ -247,11 +247,15 @@ class PatchSweep:
     mask: None = None
 
 
+Writer = Literal["attention", "mlp"]
+SpanToken = Literal["swapped word", "last token"]
+
+
 class LayerSpan(NamedTuple):
     """One component's output at one token, in a run of layers."""
 
-    component: Literal["attention", "mlp"]
-    token: Literal["swapped word", "last token"]  # of a word in several tokens, the last one that differs
+    component: Writer
+    token: SpanToken  # of a word in several tokens, the last one that differs
     layers: range
 
 

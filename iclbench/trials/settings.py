@@ -69,7 +69,8 @@ class Settings(BaseModel):
     verdict_heads: PositiveInt = 5
     random_masks: int = Field(default=19, ge=19, le=1000)  # with fewer, beating them all is no 5% test
     mask_fill: Literal["zero", "mean"] = "zero"
-    facts: NonNegativeInt | None = 4
+    facts: NonNegativeInt | None = 40
+    patch_grids: int = Field(default=1, ge=0, le=2)
     fact_file: str | None = None
     remedies: tuple[str, ...] | None = None  # by default all
     repair_steps: int = Field(default=24, ge=1, le=100_000)
@@ -179,6 +180,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "probe_prompts": 96,
         "head_queries": 40,
         "control_queries": 40,
+        "patch_grids": 2,
     },
     "gate": {
         "caps": (),
@@ -209,6 +211,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "control_queries": 60,
         "head_counts": (2, 3, 5, 10),
         "facts": None,
+        "patch_grids": 2,
     },
 }
 
