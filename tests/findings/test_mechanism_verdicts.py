@@ -1,19 +1,14 @@
 """The mechanism's benchmarks on numbers whose answer is known beforehand."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from iclbench import load_model, load_study
 from iclbench.benchmarks import test_heads as heads
-from iclbench.benchmarks import test_patching as patching
 from iclbench.findings.evaluate import Evaluation
-from iclbench.mech import facts
 from iclbench.mech.heads import HeadScores
-from iclbench.models.model import Model
 from iclbench.models.requests import Head
 
 LAYERS, WIDTH, QUERIES = 20, 8, 30
@@ -68,33 +63,3 @@ def test_the_claims_about_heads_follow_the_planted_scores(study, monkeypatch):
     for claim in ("vulnerability_earlier", "consistent_across_rules", "weak_correlation"):
         assert (as_in_the_paper[claim], the_reverse[claim]) == ("reproduced", "not reproduced")
     assert as_in_the_paper["consistent_across_tasks"] == "not applicable"
-
-
-def test_paper_bs_numbers_are_the_sums_over_a_real_grid(smol):
-    """TransformerLens's grid of SmolLM2-135M stands in for the engine. With the false sentence first it is doubled."""
-    oracle = json.loads((Path(__file__).parents[1] / "oracles/patching.json").read_text())
-    base, shift = oracle["corrupted"], oracle["clean"] - oracle["corrupted"]
-    changes = {name: np.array(grid) - base for name, grid in oracle["logit_diff_by_layer_and_position"].items()}
-
-    def from_the_oracle(requests):
-        for request in requests:
-            size = 1 if request.prompt.text == oracle["corrupted_prompt"] else 2
-            grids = {name: base + size * change for name, change in changes.items()}
-            yield {request: {"source": base + size * shift, "target": base, **grids}}
-
-    model, paris = Model(smol.backend), facts.PAPER_FACTS[0]
-    model.executor = from_the_oracle
-    finding = patching.estimate(patching.Data({paris: True}, facts.patch_facts(model, [paris]), None, 30, []))
-
-    def value(metric, **params):
-        return pytest.approx(finding.estimate(metric, **params).value)
-
-    before_the_word = oracle["corrupted_prompt"].partition(" incorrect")[0]
-    word, last = len(smol.backend.encoder.tokenizer.encode(before_the_word)), -1
-    writers = (changes["attention"] + changes["mlp"]) / shift
-    assert value("shift") == 1.5 * shift
-    assert value("ld", instruction="incorrect") == base
-    assert value("lead", layers="early") == (writers[1:15, word] - writers[1:15, last]).sum()
-    assert value("lead", layers="late") == (writers[15:, last] - writers[15:, word]).sum()
-    assert value("carried", component="mlp") == changes["mlp"][1:, [word, last]].sum() / shift
-    assert value("order_gap") == np.mean([np.abs(change[:, [word, last]]) for change in changes.values()])

@@ -6,7 +6,7 @@ import pytest
 import tiny as tiny_models
 
 from iclbench import load_model, load_study
-from iclbench.benchmarks.test_patching import BENCHMARK
+from iclbench.benchmarks import test_patching as patching
 from iclbench.data.facts import Fact
 from iclbench.findings.evaluate import Evaluation
 from iclbench.mech import load_facts, patch_facts
@@ -43,6 +43,6 @@ def test_span_effects_stand_where_their_axes_say(tmp_path):
 @pytest.mark.parametrize(("count", "verdicts"), [(0, {"not run"}), (3, {"inconclusive", "not applicable"})])
 def test_too_few_facts_decide_nothing_and_still_give_figures(llama, monkeypatch, count, verdicts):
     monkeypatch.setattr("iclbench.mech.facts.known", lambda model, offered: [True] * len(offered))
-    evaluation = Evaluation(BENCHMARK, load_study(load_model(llama), "operator", facts=count))
-    assert {evaluation.judge(claim).verdict for claim in BENCHMARK.claims} <= verdicts
+    evaluation = Evaluation(patching.BENCHMARK, load_study(load_model(llama), "operator", facts=count))
+    assert {evaluation.judge(claim).verdict for claim in patching.BENCHMARK.claims} <= verdicts
     assert {"behaviour", "paris"} <= {figure.table for figure in evaluation.finding.figures}

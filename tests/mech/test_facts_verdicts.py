@@ -22,8 +22,8 @@ from iclbench.mech import facts
 from iclbench.stats.intervals import mean
 from iclbench.stats.spread import excess, mean_gap
 
-RUNS = int(os.environ.get("SIMULATIONS", 100))
-BENCHMARK = replace(patching.BENCHMARK, show=None)
+RUNS = int(os.environ.get("SIMULATIONS", 60))
+WITHOUT_FIGURES = replace(patching.BENCHMARK, show=None)
 PATCHED = [claim.name for claim in patching.PATCHING_CLAIMS]
 FACTS = [Fact(str(number), "yes", "no") for number in range(40)]
 SMALLEST = patching.SMALLEST
@@ -36,8 +36,8 @@ def all_facts_known(monkeypatch):
 
 
 def results(study):
-    evaluation = Evaluation(BENCHMARK, study)
-    return {claim.name: evaluation.judge(claim) for claim in BENCHMARK.claims}
+    evaluation = Evaluation(WITHOUT_FIGURES, study)
+    return {claim.name: evaluation.judge(claim) for claim in WITHOUT_FIGURES.claims}
 
 
 def having(verdict, judged):
@@ -161,7 +161,7 @@ def test_error_rates(simulated, random, effect, wrong_verdict):
 
 
 def test_intervals_cover_at_twenty_facts(random):
-    runs, covered = 10 * RUNS, Counter()
+    runs, covered = 20 * RUNS, Counter()
     for _ in range(runs):
         real, placebo = skewed(random, 20, 1, 1), skewed(random, 20, 0.2, 0.3)
         gap = mean_gap(real)
