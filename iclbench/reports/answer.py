@@ -15,7 +15,7 @@ def run_status(results: Results) -> list[Block]:
     if not results.complete:
         return [Text(f"{INCOMPLETE} It has not passed its gate." if is_gated else INCOMPLETE, strong=True)]
     if results.gate:
-        return [Text(f"{headline(results.gate, results.limits, str)}.", strong=True)]
+        return [Text(headline(results.gate, results.limits, str), strong=True)]
     if results.limits:
         met = sum(limit.outcome == "pass" for limit in results.limits)
         outcome = verdict([], results.limits).upper()

@@ -24,7 +24,8 @@ PAPERS = {
 def report(run: Run) -> list[Block]:
     results = run.results
     blocks: list[Block] = [Heading(1, "What one wrong example costs"), Note(_subject(results))]
-    blocks += run_status(results)
+    if not (results.complete and results.gate):  # the gate's own blocks begin with its verdict
+        blocks += run_status(results)
     if results.errors:
         blocks.append(Items(results.errors))
     if not results.complete:

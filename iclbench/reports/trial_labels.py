@@ -8,6 +8,7 @@ from functools import cached_property
 from ..gate.side import sweep_of
 from ..runs.run import Run
 from ..runs.tally import STATUS_WORDS
+from ..trials.dose import is_dose
 from ..trials.record import Record
 
 MAIN_SAMPLE = "Main sample"
@@ -83,7 +84,8 @@ class TrialLabels:
                 clean.setdefault(_all_but_condition(record), index)
         twins = []
         for record in self.records:
-            twins.append(None if condition_of(record) == "clean" else clean.get(_all_but_condition(record)))
+            twin = clean.get(_all_but_condition(self._without_dose(record)))
+            twins.append(None if condition_of(record) == "clean" else twin)
         return twins
 
     @cached_property
@@ -125,6 +127,13 @@ class TrialLabels:
             Filter("status", "Reading", each(lambda record: STATUS_WORDS[record.status])),
         ]
         return filters + self._filters_of_other_fields()
+
+    def _without_dose(self, record: Record) -> Record:
+        """Every dose is set against the main sample's clean trials."""
+        if not record.intervention or not is_dose(record.intervention):
+            return record
+        shots = self.run.results.provenance["tasks"][record.task]["shots"]
+        return record.model_copy(update={"intervention": None, "shots": shots})
 
     def _counted_in(self) -> list[Labels]:
         run, trials = self.run, self.run.trials

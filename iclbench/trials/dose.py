@@ -1,5 +1,6 @@
 """Trials with several wrong examples: a given number of them, or as many as a noisy pool would bring."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
@@ -30,6 +31,11 @@ def with_noise(episodes: Sequence[Episode], share: float, seed: int) -> list[Tri
         any_can_be_wrong = replace(episode, targets=None)
         trials.append(Trial(any_can_be_wrong, Condition(wrong, Treatment(f"noise {share:g}"))))
     return trials
+
+
+def is_dose(label: str) -> bool:
+    """Whether a treatment's label is one of the above. They only name a dose: nothing else is done to the trial."""
+    return bool(re.fullmatch(r"\d+ wrong|noise [\d.e-]+", label))
 
 
 def _in_order_of_corruption(episode: Episode, number: int, seed: int) -> list[int]:

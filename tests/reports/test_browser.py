@@ -282,27 +282,28 @@ def test_a_trial_without_a_twin_says_so(page, papers):
     assert f"{warned} trials had no clean twin" in page.text("#remarks")
 
 
-def test_masks_are_grouped_and_named_and_every_wrong_example_is_marked(page, stored, tmp_path):
+def test_masks_are_grouped_and_named(page, stored, tmp_path):
     run = iclbench.load_run(stored("last"))
-    clean, first, second = [record for record in run.records if record.shots == 4 and not record.treatment][:3]
     masks = [f"zero L{layer}H1 L60H2" for layer in range(57)]
-    records = [first.model_copy(update={"intervention": mask, "treatment": mask}) for mask in masks]
-    both = first.prompt.split("\n")
-    line = next(n for n, text in enumerate(second.prompt.split("\n")) if text != clean.prompt.split("\n")[n])
-    both[line] = second.prompt.split("\n")[line]
-    records += [clean, first.model_copy(update={"wrong": (0, 1), "position": None, "prompt": "\n".join(both)})]
+    records = [run.records[0].model_copy(update={"intervention": mask, "treatment": mask}) for mask in masks]
     section = run.results.sections[0].model_copy(update={"mask_names": {masks[0]: "top 2 vulnerability heads"}})
     page.open(rendered(run, tmp_path, records, sections=[section], claims=[]))
-    page.choose()
-    assert page.options("treatment") == {"none": 2, "2 heads masked": 56, "top 2 vulnerability heads masked": 1}
+    assert page.options("treatment") == {"2 heads masked": 56, "top 2 vulnerability heads masked": 1}
     assert not page.find("[name=mask]").is_displayed()
     assert page.choose(treatment="2 heads masked", mask="L7H1 L60H2") == 1
+
+
+def test_several_wrong_examples_have_twins_and_are_all_marked(page, tmp_path):
+    run = iclbench.run("scripted:majority", "operator", findings=["dose"], queries=20, out=tmp_path, figures=False)
+    page.open(tmp_path)
+    costs = run.tables["dose-wrong"].set_index("wrong examples").cost  # the model is always right when clean
+    assert page.choose(treatment="2 wrong", flipped=True) == round(20 * costs[2]) > 0
     page.choose(condition="2 wrong")
-    assert page.each("mark") == [first.prompt[slice(*first.changed)], both[line]]
+    assert len(page.each("article:first-child mark")) == 2
 
 
 def test_cut_off_replies_are_counted_where_the_report_opens_and_in_the_answers(page, stored):
-    run = iclbench.load_run(stored("last,mute=0.3", mode="generate"))
+    run = iclbench.load_run(stored("last,mute=0.3", mode="generate", findings="adoption", queries=10))
     cut_off = (run.trials.status == "cut_off").sum()
     page.open(run.folder)
     assert f"cut off: {cut_off}" in page.text("#cautions + ul")
@@ -313,7 +314,7 @@ def test_cut_off_replies_are_counted_where_the_report_opens_and_in_the_answers(p
 def test_a_gates_report_opens_with_its_verdict_unless_it_is_incomplete(page, stored, tmp_path):
     gated = iclbench.run("scripted:last", compare=stored("majority"), findings=[], out=tmp_path / "a", figures=False)
     page.open(gated.folder, PHONE)
-    assert page.first_screen[1].startswith("Gate FAIL")
+    assert page.first_screen[2].startswith("Gate FAIL")
     assert "fail" in page.each("td .bad")
     assert page.each("html", "element.scrollWidth - element.clientWidth") == [0]
     assert page.count == len(gated.records)
