@@ -146,7 +146,7 @@ def _show_scores(data: Data, finding: Finding) -> None:
     ranking = pd.DataFrame({kind: [str(head) for head in top[kind][:10]] for kind in KINDS})
     ranking.insert(0, "rank", ranking.index + 1)
     finding.table("ranking", ranking, "Top heads")
-    named = {str(head) for kind in KINDS for head in top[kind]}
+    named = {str(head) for kind in KINDS for head in top[kind][:5]}  # with more, this table would fill the run folder
     per_query = table.drop(columns="position").groupby(["query", "head"], sort=False).mean().reset_index()
     finding.table("per-query", per_query[per_query["head"].isin(named)])
 

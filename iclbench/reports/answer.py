@@ -23,6 +23,15 @@ def run_status(results: Results) -> list[Block]:
     return []
 
 
+def leading_sections(results: Results) -> list[Section]:
+    """Those whose summaries come before all else: any on a user's own data, and any in a run with no headline."""
+    tasks = results.provenance.get("tasks", {})
+    of_users = {name for name, facts in tasks.items() if facts.get("is_sample")}
+    has_headline = any(measured.headline for measured in results.measurements)
+    summarised = [section for section in results.sections if section.summary]
+    return [section for section in summarised if section.task in of_users or not has_headline]
+
+
 def answer_of(results: Results, section: Section) -> str:
     """A section's answer, fit to stand among others: with its task, and with the reason if nothing could be judged."""
     answer = section.answer

@@ -131,7 +131,7 @@
       const tally = new Uint32Array(filters.in.values.length);
       for (const trial of matches) tally[filters.in.codes[trial]]++;
       const shares = [...countsByLabel(filters.in, tally)].filter(([label, count]) => count && label !== view.get("in"));
-      const listed = shares.map(([label, count]) => `${label} ${number(count)}`).join("; ");
+      const listed = shares.map(([label, count]) => `${label} (${number(count)})`).join("; ");
       if (listed) sentences.push(`Of these, counted in: ${listed}.`);
     }
     return sentences.join(" ");

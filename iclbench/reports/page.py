@@ -7,7 +7,7 @@ import pandas as pd
 from ..runs.results import Results
 from ..runs.run import Run
 from ..runs.tally import tally
-from .answer import cautions, run_status
+from .answer import cautions, leading_sections, run_status
 from .blocks import Block, Code, Grid, Heading, Items, Note, Text
 from .costs import cost_blocks
 from .evidence import findings_blocks
@@ -36,7 +36,8 @@ def report(run: Run) -> list[Block]:
         blocks += gate_blocks(results.gate, flips=3, limits=results.limits)
     if results.limits:
         blocks += limit_blocks(results.limits)
-    blocks += findings_blocks(run, [section for section in results.sections if section.summary])
+    leading = {section.finding for section in leading_sections(results)}
+    blocks += findings_blocks(run, [section for section in results.sections if section.finding in leading])
     if costs := cost_blocks(results):
         opens_the_page = not any(isinstance(block, Heading) for block in blocks[1:])
         blocks += costs if opens_the_page else [Heading(2, "The cost", "cost"), *costs]
@@ -44,7 +45,7 @@ def report(run: Run) -> list[Block]:
     if notes := cautions(run):
         blocks += [Heading(2, "Keep in mind", "cautions"), Items(notes)]
     blocks += _scorecards(results)
-    blocks += findings_blocks(run, [section for section in results.sections if not section.summary])
+    blocks += findings_blocks(run, [section for section in results.sections if section.finding not in leading])
     return [*blocks, *_provenance(run)]
 
 

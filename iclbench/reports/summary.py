@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..runs.results import ClaimResult, Results
+from ..runs.results import ClaimResult, Results, Section
 from ..runs.run import Run
-from .answer import answer_of, cautions, run_status
+from .answer import answer_of, cautions, leading_sections, run_status
 from .blocks import Block, Items, Text
 from .costs import cost_blocks, cost_sections
 from .gate import gate_blocks, limit_blocks
@@ -20,16 +20,18 @@ def opening(run: Run) -> list[Block]:
     """The answer, which comes before pytest's own summary."""
     results = modernised(run).results
     blocks = run_status(results)
-    for section in results.sections:
-        if section.summary:
-            blocks += [Text(f"{section.model} on {section.task}"), Items(section.summary)]
-            blocks += titled_tables(section, WIDEST_CELL)
+    leading = leading_sections(results)
+    for section in leading:
+        blocks += _summary(section)
     blocks += cost_blocks(results)
     for model in models_of(results):
         if findings := judged_findings(results, model):
             blocks += [Text(f"What held on {model}:"), *at_a_glance(findings)]
             blocks += [_finding(results, finding) for finding in findings if finding.is_tested]
             blocks += _untested([finding for finding in findings if not finding.is_tested])
+    for section in results.sections:
+        if section.summary and section not in leading:
+            blocks += _summary(section)
     return blocks
 
 
@@ -46,6 +48,11 @@ def closing(run: Run) -> list[Block]:
     return blocks
 
 
+def _summary(section: Section) -> list[Block]:
+    subject = Text(f"{section.title}: {section.model} on {section.task}")
+    return [subject, Items(section.summary), *titled_tables(section, WIDEST_CELL)]
+
+
 def _untested(findings: Sequence[Judged]) -> list[Block]:
     """Each reason once, as one often stops many findings."""
     titles_by_reason: dict[str, list[str]] = {}
@@ -57,7 +64,8 @@ def _untested(findings: Sequence[Judged]) -> list[Block]:
 
 def _finding(results: Results, finding: Judged) -> Text:
     answered = [section for section in finding.sections if section.answer]
-    lines = [answer_of(results, section) for section in answered if section not in cost_sections(results)]
+    said_elsewhere = cost_sections(results) + [section for section in answered if section.summary]
+    lines = [answer_of(results, section) for section in answered if section not in said_elsewhere]
     for claims in finding.by_claim():
         lines.append(f"- {claims[0].statement} {_verdicts(claims)}")
         # Without an answer, the reasons are what gives the numbers. That of a claim not run is the option to add.

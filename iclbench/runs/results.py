@@ -85,7 +85,7 @@ class Section(Subject):
     paper: str = ""  # which paper, and where in it
     answer: str = ""  # the result, in plain sentences
     explanation: str = ""
-    summary: list[str] = []  # with a summary, the section comes before the papers' claims
+    summary: list[str] = []  # on a user's own data, a summary comes before the papers' claims
     notes: list[str] = []
     cautions: list[str] = []  # notes that the terminal shows too
     tables: list[Table] = []

@@ -188,7 +188,7 @@ def test_counts_agree_with_the_findings(page, papers):
         flips, left_out = map(int, re.findall(r"\d+", sections["adoption"].notes[0]))
         assert page.choose(**{"in": sections["adoption"].title}, **view, flipped=True) == flips + left_out
         page.choose(**view, flipped=True)
-        assert f"{sections['adoption'].title} {flips + left_out}" in page.text("#remarks")
+        assert f"{sections['adoption'].title} ({flips + left_out})" in page.text("#remarks")
 
         view |= {"in": sections["degradation"].title, "treatment": "none"}
         for metric, condition in (("clean_accuracy", "clean"), ("corrupted_accuracy", "one wrong")):

@@ -56,11 +56,12 @@ def test_a_links_text_cannot_change_its_target():
 
 
 def test_the_terminal_and_the_page_open_with_the_cost_and_show_no_timings(here):
-    output = run("--icl-model=scripted:last", *OPERATOR, "-k", "degradation or adoption", "--icl-out=out")
+    output = run("--icl-model=scripted:last", *OPERATOR, "-k", "degradation or adoption or dose", "--icl-out=out")
     [cost] = [section.answer for section in load_run("out").results.sections if section.finding == "degradation"]
     assert "One wrong example" in cost
     assert output.split("iclbench: your result")[1].splitlines()[1] == cost
     assert "One wrong example lowers accuracy. Reproduced on operator" in output
+    assert output.index(cost) < output.index("wrong examples, accuracy is")
     assert "Mean" not in output
     page = (here / "out/report.md").read_text()
     assert page.index(cost) < page.index("|")
