@@ -6,13 +6,11 @@ from ..runs.gate_results import Advice, Comparison
 from ..runs.provenance import command
 from ..runs.run import Run
 from ..trials.settings import preset
+from .inheriting import SUBJECT
 
 MOST_QUERIES = 100_000  # beyond this, a larger margin is the only practical advice
 # What is asked and how it is answered. The sizes and findings are the `gate` preset's.
-_KEPT = {
-    *("models", "tasks", "examples", "prompt", "input", "output", "seed"),
-    *("mode", "scorer", "layout", "max_tokens", "reasoning", "thinking", "judge"),
-}
+_KEPT = SUBJECT | {"seed", "mode", "layout", "max_tokens", "reasoning", "thinking", "judge"}
 
 
 def advise(

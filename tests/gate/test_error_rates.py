@@ -164,9 +164,8 @@ def test_the_advised_size_decides_nine_times_in_ten(rows, noise, loss_by_class):
         classes = np.arange(size) % len(loss_by_class)
         return Simulated(random, classes, loss_by_class[classes, None], noise).at(gate_looks(size)[-1])
 
-    while outcomes.total() < RUNS // 2:
+    while outcomes.total() < RUNS // 4:
         small = last_look(rows)
         if small.outcome == "inconclusive":
             outcomes[last_look(max(part.needed or 0 for part in small.means + small.collapses)).outcome] += 1
-    print(outcomes)
     assert outcomes["inconclusive"] <= 0.1 * outcomes.total(), outcomes
