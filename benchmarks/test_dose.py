@@ -131,12 +131,14 @@ def show(data: Data, finding: Finding) -> None:
         finding.figure("lines", f"{kind.parameter}-curve", pd.DataFrame(points), kind.title, **roles)
         finding.table(kind.parameter, pd.DataFrame(rows), kind.title)
         finding.summary.append(f"{_curve_in_words(kind, points)} {_half_point_in_words(kind, data, finding)}")
-    finding.answer = finding.summary[0]
     if data.wrong_label:
         label = "the most confusable other label" if data.wrong_label == "confusable" else "a random other label"
         finding.summary.append(f"A wrong example has {label}.")
     if data.wrong_label and WRONG in data.curves:
-        finding.notes.append("The nearest examples of the query's class are made wrong first, then the nearest others.")
+        finding.notes.append(
+            "The nearest examples of the query's class are made wrong first, then the nearest others. Their wrong "
+            "label can be the query's right one, so the curve may rise again."
+        )
 
 
 def _curve_in_words(kind: Kind, points: list[dict]) -> str:
