@@ -31,7 +31,7 @@ class Masks:
         settings = self.study.settings
         heads = self.scores.top(kind, count or settings.verdict_heads, position)
         mask = self.scores.mask(heads, settings.mask_fill)
-        name = f"top {len(heads)} {kind} heads"
+        name = f"top {_counted(heads, kind)}"
         self.study.mask_names.setdefault(str(mask), name if position is None else f"a position's {name}")
         return mask
 
@@ -58,8 +58,12 @@ class Masks:
         for _ in range(draws):
             drawn = matched_by_layer(heads, self.scores.heads, avoid, random)
             masks.append(self.scores.mask(drawn, settings.mask_fill))
-            self.study.mask_names.setdefault(str(masks[-1]), f"{len(drawn)} random heads")
+            self.study.mask_names.setdefault(str(masks[-1]), _counted(drawn, "random"))
         return masks
+
+
+def _counted(heads: Sequence[Head], kind: str) -> str:
+    return f"{kind} head" if len(heads) == 1 else f"{len(heads)} {kind} heads"
 
 
 def matched_by_layer(

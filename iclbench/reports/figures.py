@@ -70,7 +70,7 @@ def draw(chart: Chart) -> Figure:
             images = [image for axes in panels.flat for image in axes.images]
             figure.colorbar(images[-1], ax=panels, label=roles.hue, shrink=0.7)
         elif entries := _legend_entries(chart):
-            figure.legend(handles=entries, loc="outside lower center", ncols=min(len(entries), 3))
+            figure.legend(handles=entries, loc="outside lower center", ncols=_legend_columns(entries, figure))
         figure.suptitle(f"{fill(roles.title, 80)}\n{fill(chart.subtitle, 80)}".strip(), fontsize=10)
     return figure
 
@@ -208,6 +208,12 @@ def _legend_entries(chart: Chart) -> list[Any]:
     if _lacks_interval(chart, chart.table).any():
         entries.append(Patch(facecolor="white", edgecolor="0.3", linestyle="--", label=NO_INTERVAL))
     return entries
+
+
+def _legend_columns(entries: list[Any], figure: Figure) -> int:
+    """As many as fit the figure's width."""
+    inches = 0.7 + 0.07 * max(len(entry.get_label()) for entry in entries)  # a handle, and its label's characters
+    return max(1, int(figure.get_figwidth() / inches))
 
 
 def _heatmap(axes: Axes, chart: Chart, cells: pd.DataFrame) -> None:

@@ -72,6 +72,13 @@ def test_a_bar_without_an_interval_is_hollow_and_an_exact_one_is_not():
     assert not iclbench.plot_table(table[["kind", "y"]], "bars", x="kind", y="y").legends
 
 
+def test_a_legend_of_long_labels_fits_the_figure():
+    table = pd.DataFrame({"x": 0, "y": 1.0, "mask": [f"susceptibility, per position {number}" for number in range(4)]})
+    figure = iclbench.plot_table(table, "bars", x="x", y="y", hue="mask")
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
+
+
 @pytest.mark.parametrize(
     ("kind", "roles", "message"),
     [
