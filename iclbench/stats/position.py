@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtri, ndtr
 
 from .intervals import Estimate, critical_z, jackknife
 
@@ -37,8 +38,13 @@ def excess_variance(drops: np.ndarray, clusters: Any) -> Estimate:
     a, b = 2 * np.square(covariance).sum() / positions**2, 4 * along / positions
     z = critical_z()
     centre = value + z * z * b / 2
-    half = np.sqrt(max(centre**2 - value**2, 0) + z * z * a)
-    return Estimate(value, min(centre - half, value) if centre > half else value - z * np.sqrt(a), centre + half, n)
+    high = centre + np.sqrt(max(centre**2 - value**2, 0) + z * z * a)
+    # With no bias the statistic is a sum of squares, whose upper tail is longer than a normal one (Satterthwaite).
+    freedom = np.trace(covariance) ** 2 / np.square(covariance).sum()
+    z_at_zero = (fdtri(freedom, freedom * (n - 1), ndtr(z)) - 1) * np.sqrt(freedom / 2)
+    if value <= z_at_zero * np.sqrt(a):
+        return Estimate(value, value - z_at_zero * np.sqrt(a), high, n)
+    return Estimate(value, centre - np.sqrt(centre**2 - value**2 + z_at_zero**2 * a), high, n)
 
 
 def fall_in_variance(before: np.ndarray, after: np.ndarray) -> Estimate:
