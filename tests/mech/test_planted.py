@@ -33,7 +33,7 @@ def test_the_copier_ranks_first_and_masking_it_removes_adoption(study, kind, fil
 
 
 def test_patching_and_the_lens_find_it_too(study):
-    heads, held_out = study.model.backend.shape().heads, study.sample.split()[1]
+    heads, held_out = study.model.backend.shape().heads, study.sample.held_out()
     assert heads[patch_heads(study, held_out).mean(0).argmax()] == Head(*COPIER)
     lens = logit_lens(study).query("prompt == 'corrupted' and rule == 'corrupting'").groupby("layer").probability.mean()
     assert lens[0] < 0.1 < lens[1]
@@ -49,7 +49,7 @@ def test_probes_find_the_rule_and_shuffled_ones_do_not(study):
 
 def test_heads_that_do_not_matter_are_never_reproduced(study, monkeypatch):
     idle = [head for head in study.model.backend.shape().heads if (head.layer, head.index) not in (VOTER, COPIER)]
-    study = replace(study, settings=study.settings.updated(held_out_queries=12))
+    study = replace(study, settings=study.settings.updated(held_out_queries=20))
     for head in Random(0).sample(idle, 5):
         monkeypatch.setattr(
             HeadScores, "top", lambda self, kind, count, position=None, head=head: [head, Head(*COPIER)][:count]
@@ -67,6 +67,9 @@ def test_every_finding_runs_and_reports_the_planted_head(planted, here):
     iclbench.run(planted, task, out="out", findings=everything, facts=1, max_tokens=2, figures=False, **sizes)
     found = verdicts(load_run("out"))
     assert found["ablation.vulnerability_mask"] == found["ablation.evens_positions"] == "reproduced"
+    for claim in ("ablation.headline_mask", "ablation.susceptibility_mask", "patching.overlaps_vulnerability"):
+        assert found[claim] == "reproduced"
+    assert found["layer_separation.decided_late"] == "reproduced"
     assert found["layer_separation.encoded_before_decided"] == "not applicable"  # token counts give the rule away
     assert {"entropy.rises", "repair.gains_resist"} <= set(found)
     assert "L1H2" in (here / "out/report.md").read_text()
@@ -74,6 +77,7 @@ def test_every_finding_runs_and_reports_the_planted_head(planted, here):
 
 
 def test_ablation_and_synergy_share_their_passes(study):
+    study = replace(study, settings=study.settings.updated(held_out_queries=20))
     ABLATION.collect(study)
     computed = study.model.counts["computed"]
     SYNERGY.collect(study)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import binomtest, ttest_1samp, ttest_ind
 
-from iclbench.findings.criterion import above, decide
+from iclbench.findings.criterion import positive
 from iclbench.stats.intervals import bootstrap, difference, proportion, relative
 from iclbench.stats.position import excess_variance, permutation_p
 
@@ -51,7 +51,7 @@ def test_no_effect_is_seldom_reproduced():
         flips = np.nonzero(clean > corrupted)[0]
         taste = random.random(60)  # each query prefers the corrupting answer or the decoy
         over_decoy = difference(np.where(random.random(len(flips)) < taste[flips], 1, -1), flips)
-        claims = (above(""), found["drop"]), (above("", 0.03**2), found["position bias"]), (above(""), over_decoy)
+        claims = (positive(""), found["drop"]), (positive("", 0.03**2), found["position bias"]), (positive(""), over_decoy)
         wrongly.append([part.verdict(estimate) == "reproduced" for part, estimate in claims])
     print(np.mean(wrongly, 0))
     assert np.mean(wrongly, 0).max() <= 0.05
@@ -74,12 +74,6 @@ def test_a_difference_never_has_zero_width(changes):
     found = difference(changes)
     assert -1 <= found.low <= found.value <= found.high <= 1
     assert found.low < found.high
-
-
-def test_inconclusive_says_how_many_queries_would_decide():
-    drop = difference([1] * 5 + [-1] + [0] * 34)
-    assert "queries would decide" in decide([(above("drop"), drop)], 1000)[1]
-    assert "Even all 41 queries" in decide([(above("drop"), drop)], 41)[1]
 
 
 def test_the_bootstrap_of_a_mean_agrees_with_its_t_interval():
