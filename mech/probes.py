@@ -55,7 +55,7 @@ def collect_probe_data(study: Study) -> ProbeData:
     size = study.settings.probe_prompts
     # The probes are trained once. What grows from look to look is the number of prompts that they are tested on.
     grown = len(study.sample.for_internals()) // study.sample.rollouts
-    tests, contrasts = max(size // TEST_SHARE, grown // 2), max(size // 6, grown, FEWEST_CLUSTERS)
+    tests, contrasts = max(size // TEST_SHARE, grown // 2), max(size // 6, 2 * grown, FEWEST_CLUSTERS)
     training, testing, prompts = {}, {}, []
     for rule in rules:
         training[rule] = _labelled_prompts(study, training_queries, size - size // TEST_SHARE, rule, rules)

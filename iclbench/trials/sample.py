@@ -102,7 +102,8 @@ class Sample:
 
     def episodes(self, shots: int | None = None, side: bool = False) -> list[Episode]:
         """`side` conditions (the warning, further shot counts) may use only some of the queries."""
-        size = self._now(self.count(side), "side_queries" if side else "queries")
+        has_own_size = side and self.settings.side_queries is not None
+        size = self._now(self.count(side), "side_queries" if has_own_size else "queries")
         if self.pin:
             draws = list(self.pin.draws[: size * self.settings.rollouts])
         elif self._is_with_replacement:
