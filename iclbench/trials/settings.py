@@ -174,12 +174,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "quick": {},
     "full": {
         "cap_factor": 10,
-        "more_shots_on": None,
         "mechanism_tasks": None,
-        "warned_queries": 20,
+        "warned_queries": 12,
         "probe_prompts": 96,
         "head_queries": 40,
-        "control_queries": 40,
+        "control_queries": 20,
         "patch_grids": 2,
     },
     "gate": {

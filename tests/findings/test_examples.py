@@ -77,7 +77,9 @@ def test_the_worst_of_twelve_examples_is_blamed_only_beyond_chance(lost, blamed)
     """By hand: 16 lost against 5 gained is z = 2.4, which one example in twelve reaches by chance, and 30 is 4.2."""
     rows = 200
     sweep = pd.DataFrame({"query_id": np.repeat(range(rows), 13), "position": [None, *range(12)] * rows})
-    sweep = sweep.assign(episode=sweep.query_id, cluster=sweep.query_id, condition=np.where(sweep.position.isna(), "clean", "corrupted"))
+    sweep = sweep.assign(
+        episode=sweep.query_id, cluster=sweep.query_id, condition=np.where(sweep.position.isna(), "clean", "corrupted")
+    )
     flipped = (sweep.position == 6) & (sweep.query_id < 5 + lost)
     sweep["correct"] = (sweep.query_id >= 5) != flipped
     clean = sweep[sweep.condition == "clean"]

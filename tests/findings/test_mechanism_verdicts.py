@@ -69,7 +69,10 @@ def test_the_depths_of_heads_count_only_beyond_both_placebos():
     assert verdicts(heads.BENCHMARK, heads_data(planted_heads(LATE, EARLY), level, level)) == ["not reproduced"] * 2
     shallow = planted_heads(range(3), range(6, 10))
     assert verdicts(heads.BENCHMARK, heads_data(shallow, level, level)) == ["reproduced", "not reproduced"]
-    for placebos, words in (((apart, level), "unrelated word gives a gap too"), ((level, apart), "one gives a gap too")):
+    for placebos, words in (
+        ((apart, level), "unrelated word gives a gap too"),
+        ((level, apart), "one gives a gap too"),
+    ):
         result = judged(heads.BENCHMARK, heads_data(apart, *placebos))["vulnerability_earlier"]
         assert result.verdict == "not reproduced"
         assert words in result.reason

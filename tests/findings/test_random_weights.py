@@ -16,10 +16,14 @@ MODELS = int(os.environ.get("RANDOM_MODELS", 2))
 def test_paper_as_mechanism_is_seldom_reproduced_on_random_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(Study, "incompetence", lambda self: None)
     tasks = [load_task("operator"), load_task("fake-word")]
-    benchmarks = [each for each in installed_benchmarks() if each.kind == "mechanism" and each.paper.startswith("Paper A")]
+    benchmarks = [
+        each for each in installed_benchmarks() if each.kind == "mechanism" and each.paper.startswith("Paper A")
+    ]
     verdicts = Counter()
     for seed in range(MODELS):
-        folder = tiny.build(tmp_path / str(seed), seed=seed, num_hidden_layers=6, initializer_range=(0.02, 0.2)[seed % 2])
+        folder = tiny.build(
+            tmp_path / str(seed), seed=seed, num_hidden_layers=6, initializer_range=(0.02, 0.2)[seed % 2]
+        )
         study = load_study(load_model(folder), tasks[0], seed=seed, mechanism_tasks=None, max_tokens=1, verdict_heads=2)
         for benchmark in benchmarks:
             # A bag of tokens gives fake words away, so probes are tried there too.

@@ -51,7 +51,11 @@ def test_a_sample_grows_by_new_queries_and_then_by_rollouts():
 
 def test_a_sample_stops_growing_when_its_claims_are_decided():
     look = Look(share=1 / 2, decided={"first": 1 / 8, "second": 1 / 4})
-    assert [look.size(800, *claims) for claims in (["first"], ["first", "second"], ["first", "open"])] == [100, 200, 400]
+    assert [look.size(800, *claims) for claims in (["first"], ["first", "second"], ["first", "open"])] == [
+        100,
+        200,
+        400,
+    ]
 
 
 def test_what_the_settings_leave_out_is_not_run_and_names_its_option(here):

@@ -51,7 +51,11 @@ def test_no_effect_is_seldom_reproduced():
         flips = np.nonzero(clean > corrupted)[0]
         taste = random.random(60)  # each query prefers the corrupting answer or the decoy
         over_decoy = difference(np.where(random.random(len(flips)) < taste[flips], 1, -1), flips)
-        claims = (positive(""), found["drop"]), (positive("", 0.03**2), found["position bias"]), (positive(""), over_decoy)
+        claims = (
+            (positive(""), found["drop"]),
+            (positive("", 0.03**2), found["position bias"]),
+            (positive(""), over_decoy),
+        )
         wrongly.append([part.verdict(estimate) == "reproduced" for part, estimate in claims])
     print(np.mean(wrongly, 0))
     assert np.mean(wrongly, 0).max() <= 0.05
