@@ -77,14 +77,16 @@ class Sample:
         return [index for index in self.task.order(self.settings.seed) if index not in self.trained_on]
 
     def count(self, side: bool = False) -> int:
-        """How many queries there are to ask at most. Beyond the task's own, a cap asks them again with new examples."""
+        """How many queries there are to ask at most. Only a cap factor asks them again, with new examples."""
         settings = self.settings
         size = settings.task_queries.get(self.task.base_name or "", settings.queries)
-        size = settings.task_queries.get(self.task.name, size) * settings.factor("queries")
+        size, factor = settings.task_queries.get(self.task.name, size), settings.factor("queries")
         if self.pin:
-            size = min(size, ceil(len(self.pin.draws) / self.rollouts))
-        elif not self._is_with_replacement and ("queries" not in settings.caps or self.task.has_one_prompt_per_query):
-            size = min(size, len(self.order))
+            size = min(size * factor, ceil(len(self.pin.draws) / self.rollouts))
+        elif self._is_with_replacement:
+            size *= factor
+        else:
+            size = min(size * factor, len(self.order) * (1 if self.task.has_one_prompt_per_query else factor))
         if side and settings.side_queries is not None:
             size = min(size, settings.side_queries * settings.factor("side_queries"))
         return size
