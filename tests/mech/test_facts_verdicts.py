@@ -27,6 +27,7 @@ WITHOUT_FIGURES = replace(patching.BENCHMARK, show=None)
 PATCHED = [claim.name for claim in patching.PATCHING_CLAIMS]
 FACTS = [Fact(str(number), "yes", "no") for number in range(40)]
 SMALLEST = patching.SMALLEST
+KNOWLEDGE_CHECK = facts.known
 
 
 @pytest.fixture(autouse=True)
@@ -53,11 +54,12 @@ def test_random_weights_reproduce_nothing(tmp_path):
 
 
 def test_green_for_tuesday_does_not_pass(smol, monkeypatch):
+    """On the facts that this model knows, these words do shift LD a little, so their spans are patched and judged."""
+    monkeypatch.setattr(facts, "known", KNOWLEDGE_CHECK)
     monkeypatch.setattr(facts, "CLEAN", "green")
     monkeypatch.setattr(facts, "CORRUPTED", "Tuesday")
     judged = results(load_study(smol, "operator", facts=20, patch_grids=0))
-    assert not having("reproduced", judged)
-    assert having("not applicable", judged) == PATCHED
+    assert having("not reproduced", judged) == ["instruction_flips", *PATCHED]
 
 
 def skewed(random, n, centre, gap):
