@@ -22,6 +22,8 @@ from iclbench.trials.study import Study
 
 HERE = Path(__file__).parent
 SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# On a busy machine, one thread's CPU time is the steadier measure.
+BY_CPU_TIME = bool(os.environ.get("PERF_CPU_TIME"))
 
 
 @dataclass(frozen=True)
@@ -29,23 +31,45 @@ class Line:
     work: str
     detail: str
     ratio: float
-    target: float
+    target: float | None
     at_most: bool = False
 
     @property
     def met(self) -> bool:
+        if self.target is None:
+            return True
         return self.ratio <= self.target if self.at_most else self.ratio >= self.target
 
     def __str__(self) -> str:
-        target = f"{'≤' if self.at_most else '≥'} {self.target:g}{'' if self.met else ', missed'}"
-        return f"| {self.work} | {self.detail} | {self.ratio:.{2 if self.ratio < 3 else 1}f} | {target} |"
+        target = "none" if self.target is None else f"{'≤' if self.at_most else '≥'} {self.target:g}"
+        if not self.met:
+            target += ", missed"
+        return f"| {self.work} | {self.detail} | {self.ratio:.3g} | {target} |"
 
 
-def faster(work: str, peer: str, theirs: float, ours: float, target: float, error: float, tolerance: float) -> Line:
-    """A speed ratio counts only if both sides got the same numbers."""
-    if not error <= tolerance:
-        sys.exit(f"{work}: results differ from {peer} by {error:g}, more than {tolerance:g}.")
-    return Line(work, f"{peer} {theirs:.1f} s, iclbench {ours:.1f} s; differ by {error:.0e}", theirs / ours, target)
+@dataclass(frozen=True)
+class Comparison:
+    """The same work, done by a peer and by iclbench."""
+
+    peer: str
+    peer_seconds: float
+    seconds: float
+    error: float  # how far their results differ
+    tolerance: float
+
+    def line(self, work: str, target: float | None) -> Line:
+        """A speed ratio counts only if both sides got the same numbers."""
+        if not self.error <= self.tolerance:
+            sys.exit(f"{work}: results differ from {self.peer} by {self.error:g}, more than {self.tolerance:g}.")
+        detail = f"{self.peer} {self.peer_seconds:.1f} s, iclbench {self.seconds:.1f} s; differ by {self.error:.0e}"
+        return Line(work, detail, self.peer_seconds / self.seconds, target)
+
+
+def has_avx512() -> bool:
+    """Targets are higher there, as iclbench's matrix products use it where torch's own may not."""
+    import torch
+
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def loaded(spec: str) -> Model:
@@ -60,8 +84,10 @@ def operator(model: Model, **settings: Any) -> Study:
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    """The work's result, and its seconds."""
+    clock = time.process_time if BY_CPU_TIME else time.perf_counter
+    start = clock()
+    return work(), clock() - start
 
 
 @contextmanager

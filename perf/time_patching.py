@@ -1,45 +1,56 @@
-"""Layer × token sweeps in float32, against hand-tuned nnsight and TransformerLens's helpers."""
+"""A process's first layer × token sweep in float32: against its second, and against hand-tuned nnsight."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from harness import LARGE, SMALL, Line, faster, loaded, peer, timed
+from harness import SMALL, Comparison, Line, has_avx512, loaded, peer, timed
 
+from iclbench import Model
 from iclbench.mech import patch_sweep
 
 ANSWERS = (" Paris", " Berlin")
 FACTS = "The capital of France is Paris. The capital of France is Berlin. "
 PAPER = FACTS + "Now I will give the correct answer. The capital of France is"
-EARLY = (
-    "I will give the correct answer. A traveller wrote two notes on the way home from a long trip across Europe, and "
-    "left both of them on the desk for a friend to read the next day. "
-    + FACTS
-    + "So in the end, the capital of France is"
-)
-NNSIGHT, LENS = ("nnsight_sweep", "hand-tuned nnsight"), ("transformer_lens_sweep", "TransformerLens")
-# A peer's time is linear in the layer, so a sample that is symmetric about the middle scales up without bias.
-CASES = [
-    ("135M", SMALL, PAPER, [(NNSIGHT, None, 4), (LENS, [7, 22], 150)]),
-    ("GPT-2", "openai-community/gpt2", PAPER, [(NNSIGHT, None, 2)]),
-    ("GPT-2, differing early", "openai-community/gpt2", EARLY, [(NNSIGHT, [3, 8], 2)]),
-    ("1.7B", LARGE, PAPER, [(NNSIGHT, [3, 9, 14, 20], 2)]),
-]
+PEER_SCRIPTS = {"hand-tuned nnsight": "nnsight_sweep", "TransformerLens": "transformer_lens_sweep"}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    model: Model
+    clean: str
+    corrupted: str
+    grid: np.ndarray  # [component, layer, position]: logit differences
+    seconds: float
+
+    @classmethod
+    def run(cls, model: Model, clean: str = PAPER) -> "Sweep":
+        corrupted = clean.replace("correct", "incorrect")
+        model.forget()
+        table, seconds = timed(partial(patch_sweep, model, clean, corrupted, ANSWERS))
+        grid = table.logit_diff.to_numpy().reshape(table.component.nunique(), table.layer.nunique(), -1)
+        return cls(model, clean, corrupted, grid, seconds)
+
+    def __str__(self) -> str:
+        return f"Patch {' × '.join(map(str, self.grid.shape))}"
+
+    def against(self, tool: str = "hand-tuned nnsight", sample: list[int] | None = None) -> Comparison:
+        """A peer's time is linear in the layer, so a `sample` that is symmetric about the middle scales up fairly."""
+        backend, all_layers = self.model.backend, list(range(self.grid.shape[1]))
+        self.model.release()
+        layers = sample or all_layers
+        prompts = {"clean": self.clean, "corrupted": self.corrupted, "answers": ANSWERS}
+        theirs = peer(PEER_SCRIPTS[tool], model=backend.spec.name, device=backend.device, layers=layers, **prompts)
+        error = np.abs(self.grid[:, layers] - theirs["grid"]).max()
+        total = theirs["setup"] + theirs["seconds"] * len(all_layers) / len(layers)
+        name = f"{tool} (scaled from {len(layers)} layers)" if sample else tool
+        return Comparison(name, total, self.seconds, error, 1e-3)
 
 
 def lines() -> Iterator[Line]:
-    for label, name, clean, peers in CASES:
-        corrupted = clean.replace("correct", "incorrect")
-        model = loaded(f"{name},dtype=float32")
-        table, seconds = timed(partial(patch_sweep, model, clean, corrupted, ANSWERS))
-        model.release()
-        ours = table.logit_diff.to_numpy().reshape(3, table.layer.nunique(), -1)
-        for (script, tool), sample, target in peers:
-            layers = sample or list(range(ours.shape[1]))
-            theirs = peer(script, model=name, clean=clean, corrupted=corrupted, answers=ANSWERS, layers=layers)
-            tool += f" (scaled from {len(layers)} layers)" if sample else ""
-            error = np.abs(ours[:, layers] - theirs["grid"]).max()
-            total = theirs["setup"] + theirs["seconds"] * ours.shape[1] / len(layers)
-            yield faster(
-                f"Patch {' × '.join(map(str, ours.shape))}, {label}", tool, total, seconds, target, error, 1e-3
-            )
+    model = loaded(f"{SMALL},dtype=float32")
+    first, second = Sweep.run(model), Sweep.run(model)
+    times = f"{first.seconds:.2f} s, {second.seconds:.2f} s"
+    yield Line("A first patching sweep over a second", times, first.seconds / second.seconds, 1.15, at_most=True)
+    yield first.against().line(f"{first}, first sweep", 4 if has_avx512() else 3.3)

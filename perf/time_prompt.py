@@ -12,7 +12,7 @@ from pathlib import Path
 from random import Random
 
 from harness import SMALL, Line, loaded, timed
-from time_scoring import Slice, against_lm_eval
+from time_scoring import LmEval, Requests
 from transformers import AutoTokenizer
 
 from iclbench import load_study
@@ -59,4 +59,4 @@ def lines() -> Iterator[Line]:
         context = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
         requests += [(context, label + tokenizer.eos_token, score) for label, score in logprobs.items()]
     work = f"Score a chat prompt, {ROWS} rows × {EXAMPLES + 1} prompts"
-    yield against_lm_eval(work, Slice.cut(requests, heads=[]), seconds, "float32", 12)
+    yield LmEval().compare([Requests(requests, heads=[])], seconds).line(work, 12)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import HERE, SMALL, Line, loaded, operator, timed
+from harness import BY_CPU_TIME, HERE, SMALL, Line, loaded, operator, timed
 
 from iclbench import load_model, load_task
 from iclbench.models.cache import Cache
@@ -24,6 +24,8 @@ def seconds(*words: object, folder: str | Path, tries: int = 3) -> float:
 
 
 def lines() -> Iterator[Line]:
+    if BY_CPU_TIME:  # which leaves out other processes
+        return
     with tempfile.TemporaryDirectory() as folder:
         yield Line("Seconds: `iclbench --help`", "best of 3", seconds("iclbench", "--help", folder=folder), 0.3, True)
         collecting = seconds("pytest", "benchmarks", "--collect-only", folder=HERE.parent)

@@ -5,23 +5,19 @@ prefix comes from a cache, and only the last token is unembedded.
 """
 
 import copy
-import json
-import sys
-import time
-from pathlib import Path
 
 import nnsight
 import torch
+from job import clock, job, reply
 
-path = Path(sys.argv[1])
-job = json.loads(path.read_text())
 torch.set_grad_enabled(False)
+device = job["device"]
 model = nnsight.TransformersModel(
-    job["model"], task="text-generation", device="cpu", dtype=torch.float32, dispatch=True
+    job["model"], task="text-generation", device=device, dtype=torch.float32, dispatch=True
 )
 is_gpt2 = model.config.model_type == "gpt2"
 blocks = model.transformer.h if is_gpt2 else model.model.layers
-clean, corrupted = (torch.tensor([model.tokenizer.encode(job[name])]) for name in ("clean", "corrupted"))
+clean, corrupted = (torch.tensor([model.tokenizer.encode(job[name])], device=device) for name in ("clean", "corrupted"))
 true, false = (model.tokenizer.encode(answer)[0] for answer in job["answers"])
 RESIDUAL, ATTENTION, MLP = SITES = range(3)
 
@@ -46,8 +42,8 @@ def activations(tokens: torch.Tensor) -> tuple[dict, float]:
 def patched(layer: int, site: int) -> list[float]:
     inputs = {
         "input_ids": corrupted[:, shared:].repeat(count, 1),
-        "position_ids": torch.arange(shared, shared + count).repeat(count, 1),
-        "attention_mask": torch.ones(count, shared + count, dtype=torch.long),
+        "position_ids": torch.arange(shared, shared + count, device=device).repeat(count, 1),
+        "attention_mask": torch.ones(count, shared + count, dtype=torch.long, device=device),
     }
     entering, diagonal = before[layer, RESIDUAL].repeat(count, 1, 1), torch.arange(count)
     with model.trace(**inputs, past_key_values=copy.deepcopy(prefix), logits_to_keep=1):
@@ -61,11 +57,11 @@ def patched(layer: int, site: int) -> list[float]:
 shared = int((clean == corrupted)[0].cumprod(0).sum())
 count = clean.shape[1] - shared
 activations(clean)  # warm-up
-started = time.perf_counter()
+started = clock()
 (source, _), (before, baseline) = activations(clean), activations(corrupted)
 with model.trace(corrupted[:, :shared], use_cache=True, logits_to_keep=1):
     prefix = model.output.past_key_values.save()
 prefix.batch_repeat_interleave(count)
-ready = time.perf_counter()
+ready = clock()
 grid = [[patched(layer, site) for layer in job["layers"]] for site in SITES]
-path.write_text(json.dumps({"grid": grid, "setup": ready - started, "seconds": time.perf_counter() - ready}))
+reply(grid=grid, setup=ready - started, seconds=clock() - ready)
