@@ -8,7 +8,7 @@ from iclbench.mech import head_scores
 
 
 def lines() -> Iterator[Line]:
-    study = operator(loaded(f"{LARGE},dtype=float32"), seed=1, shots=[32], queries=8)
+    study = operator(loaded(f"{LARGE},dtype=float32"), seed=1, shots=[32])
     # At this length one episode, with its 65 prompts, fills a batch.
     with peak_memory() as memory:
         head_scores(study, [next(episode for episode in study.episodes() if episode.tells_rules_apart)])
