@@ -40,22 +40,32 @@ def collect(study: Study) -> Data:
         return Data(sweep, study.task.labelled, [], [], [])
     examples = list(episodes[0].demos)
     indices = tuple(range(len(examples)))
-    treatments = [Treatment(f"without example {n + 1}", kept=indices[:n] + indices[n + 1 :]) for n in indices]
+    omissions, shuffles = [], []
+    for index in indices:
+        omissions.append(Treatment(f"without example {index + 1}", kept=indices[:index] + indices[index + 1 :]))
     for number, order in enumerate(_other_orders(indices, study.settings.seed), 1):
-        treatments.append(Treatment(f"shuffle {number}", kept=order))
+        shuffles.append(Treatment(f"shuffle {number}", kept=order))
     if study.settings.side_queries == 0:
         episodes = episodes[:GATE_ROWS]
-    answered = study.answer(Trial(episode).under(treatment) for treatment in treatments for episode in episodes)
-    treated = [answered[answered.treatment == treatment.name] for treatment in treatments]
-    return Data(sweep, study.task.labelled, examples, treated[: len(examples)], treated[len(examples) :])
+
+    trials = []
+    for treatment in (*omissions, *shuffles):
+        trials += [Trial(episode).under(treatment) for episode in episodes]
+    answered = study.answer(trials)
+    without = [answered[answered.treatment == treatment.name] for treatment in omissions]
+    shuffled = [answered[answered.treatment == treatment.name] for treatment in shuffles]
+    return Data(sweep, study.task.labelled, examples, without, shuffled)
 
 
 def _other_orders(indices: tuple[int, ...], seed: int) -> list[tuple[int, ...]]:
-    random, orders = Random(seed), [indices]
-    while len(orders) < min(1 + SHUFFLES, factorial(len(indices))):
-        if (order := tuple(random.sample(indices, len(indices)))) not in orders:
+    wanted = min(SHUFFLES, factorial(len(indices)) - 1)
+    random = Random(seed)
+    orders: list[tuple[int, ...]] = []
+    while len(orders) < wanted:
+        order = tuple(random.sample(indices, len(indices)))
+        if order != indices and order not in orders:
             orders.append(order)
-    return orders[1:]
+    return orders
 
 
 def estimate(data: Data) -> Finding:

@@ -38,13 +38,19 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("--margin", "--icl-margin", metavar="X", help=BY_NAME["margin"].help)
     compare.add_argument("--markdown", action="store_true", help="print Markdown, as for a CI job's summary")
 
-    audit = command("audit", "rank few-shot examples by how suspect they are")
-    audit.add_argument("examples", metavar="FILE", help="a data file or a task file")
+    audit = command("audit", "find the wrong ones among few-shot examples, or in a pool")
+    audit.add_argument("examples", metavar="FILE", help="a data file, a prompt file or a task file")
     for option in (BY_NAME["input"], BY_NAME["output"]):
         audit.add_argument(f"--{option.name}", option.flag, metavar=option.metavar, help=option.help)
-    audit.add_argument("--calibrate", metavar="FILE", help="trusted examples of the same kind, to set the threshold on")
+    audit.add_argument("--trusted", "--calibrate", metavar="FILE", help="correct rows of the same kind, as evidence")
+    audit.add_argument("--fix", metavar="FILE", help="write a corrected copy to this new file")
     audit.add_argument("--threshold", type=float, metavar="NATS", help="flag examples with more suspicion than this")
     audit.add_argument("--format", choices=("markdown", "csv"), help="how to print the table")
+    audit.add_argument("--pool", action="store_true", help="use a classifier and no model, as for over 2,000 rows")
+    audit.add_argument("--retriever", "--icl-retriever", metavar="NAME", help="a pool's embedding model, if not tfidf")
+    audit.add_argument("--mode", "--icl-mode", choices=("choice", "generate"), help="score answers, or read replies")
+    audit.add_argument("--scorer", "--icl-scorer", choices=("exact", "json"), help="json: answers are whole objects")
+    audit.add_argument("--no-cache", "--icl-no-cache", action="store_true", help=BY_NAME["no_cache"].help)
 
     repair = command("repair", "learn head gains that resist a wrong example")
     repair.add_argument("--task", "--icl-task", action="append", metavar="NAME_OR_FILE", help=BY_NAME["task"].help)

@@ -11,8 +11,8 @@ from ..trials.settings import preset
 
 
 @contextmanager
-def working_with(spec: str | None, doing: str) -> Iterator[Model]:
-    model = load_model(spec or preset().models[0], default_folder())
+def working_with(spec: str | None, doing: str, use_cache: bool = True) -> Iterator[Model]:
+    model = load_model(spec or preset().models[0], default_folder() if use_cache else None)
     with closing(Progress(sys.stderr)) as progress:
         progress.begin(doing)
         model.on_progress = progress.update

@@ -10,11 +10,15 @@ from .blocks import Grid, markdown, plain
 _LATEX = {"−": "$-$", "–": "--", "×": r"$\times$", "≠": r"$\neq$", "±": r"$\pm$", "|": r"\textbar{}"}
 
 
+def looks_like_formula(text: str) -> bool:
+    return bool(re.match(r"\s*[=+\-@]|[\t\r]", text)) and not re.fullmatch(r"-\d+(\.\d+)?", text)
+
+
 def _inert(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, dict):
         value = ", ".join(f"{key}={inner}" for key, inner in value.items())
-    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"-\d+(\.\d+)?", value):
+    if isinstance(value, str) and looks_like_formula(value):
         return f"'{value}"
     return value
 

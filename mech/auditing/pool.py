@@ -22,6 +22,8 @@ from iclbench.retrieval.search import duplicate_key
 from .verdicts import SUPPORT, Judgement, verdict_table
 
 FOLDS = 5
+# A large pool has rows to spare, and three folds take half the time.
+LARGE_POOL, FOLDS_IF_LARGE = 30_000, 3
 RIVALS = 5  # other classes that are kept for each row
 ITERATIONS = 20  # of expectation-maximisation
 MOST_SHARPNESS = 50
@@ -86,7 +88,7 @@ def _folds(texts: np.ndarray, given: np.ndarray) -> np.ndarray:
     shuffled = np.random.default_rng(0).permutation(len(first_rows))
     by_class = shuffled[np.argsort(given[first_rows[shuffled]], kind="stable")]
     fold_of_text = np.empty(len(first_rows), int)
-    fold_of_text[by_class] = np.arange(len(by_class)) % FOLDS
+    fold_of_text[by_class] = np.arange(len(by_class)) % (FOLDS_IF_LARGE if len(texts) > LARGE_POOL else FOLDS)
     return fold_of_text[text_of_row]
 
 
@@ -97,7 +99,7 @@ def _out_of_fold(vectors: Vectors, given: np.ndarray, folds: np.ndarray) -> Cand
     class_count = given.max() + 1
     width = min(1 + RIVALS, class_count)
     candidates = Candidates(np.zeros((len(given), width), int), np.zeros((len(given), width)))
-    for fold in range(FOLDS):
+    for fold in np.unique(folds):
         rows, training = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         # Only the order and rough size of the scores count, so the solver may stop early.
         classifier = LinearSVC(C=0.5, dual=True, tol=0.1, max_iter=50, random_state=0)

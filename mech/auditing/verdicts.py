@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,16 @@ class Judgement:
     supported: np.ndarray  # whether the evidence speaks for the answer
     expected: list[str]  # the answer that the evidence points to
 
+    @classmethod
+    def unchecked(cls, answers: Sequence[str]) -> "Judgement":
+        return cls(np.full(len(answers), np.nan), np.zeros(len(answers), bool), list(answers))
+
+    def set_aside(self, rows: Sequence[int]) -> None:
+        """The evidence on these examples is worthless. They keep their order, below the odds that any example has."""
+        places = list(rows)
+        self.suspicion[places] -= max(self.suspicion[places].max() + log(2 * len(self.suspicion)), 0)
+        self.supported[places] = False
+
 
 def verdict_table(examples: Pairs, judgement: Judgement, threshold: float) -> pd.DataFrame:
     """The most suspect first. The index is each example's place in the list."""
@@ -28,4 +39,5 @@ def verdict_table(examples: Pairs, judgement: Judgement, threshold: float) -> pd
     table.loc[judgement.supported, "status"] = OK
     table.loc[(table.suspicion > threshold) & (table.expected != table.answer), "status"] = SUSPECT
     table.loc[table.suspicion.isna(), "status"] = UNCHECKED
+    table.attrs["threshold"] = threshold
     return table.sort_values("suspicion", ascending=False, kind="stable")

@@ -20,6 +20,8 @@ def follower_with_doubts(monkeypatch, doubt):
     def reply(request):
         if len(getattr(request, "continuations", ())) != 1:
             return follow(request)
+        if "…" in request.prompt.text:  # the audit also scores each answer without its input
+            return [-5.0]
         text = request.prompt.text + request.continuations[0]
         demos = [tuple(map(int, found)) for found in re.findall(r"(\d) \? (\d) = (-?\d+)", text)]
         rules = [rule for a, b, answer in demos for rule in RULES if rule(a, b) == answer]
