@@ -74,5 +74,5 @@ class Translator(Backend):
         answer = request.continuations[0].strip()
         rate = 1.5 if right is None else 2.5
         if answer == right:
-            rate = 0.6 if len(answer) > 50 else 0.1
+            rate = 1.0 if len(answer) > 50 else 0.1
         return [-rate * len(answer.encode())]

@@ -81,10 +81,10 @@ def _requests(asker: Asker, rows: Rows, members: Sequence[int]) -> list[Score]:
 
 def _evidence(surprises: Surprises, answers: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """For each answer: the nats against it, and whether its input explains most of its surprise."""
-    is_explained = surprises.in_place < surprises.without_input / 2
-    foreign = surprises.in_place - surprises.without_input
-    evidence = np.where(is_explained, foreign, np.maximum(foreign, _above_others(surprises.in_place, answers)))
-    return evidence, is_explained
+    support = surprises.without_input - surprises.in_place
+    # A right answer can be hard to foresee, too. But then its input makes it likelier.
+    slip = _above_others(surprises.in_place, answers) - np.maximum(support, 0)
+    return np.maximum(-support, slip), support > surprises.without_input / 2
 
 
 def _above_others(surprises: np.ndarray, answers: Sequence[str]) -> np.ndarray:

@@ -120,7 +120,7 @@ TRANSLATIONS.append(("a long one", "der alte Zug fährt jeden Morgen langsam üb
 
 def test_length_alone_makes_no_suspect():
     model = Model(Translator(TRANSLATIONS))
-    assert set(audit(model, TRANSLATIONS).status) == {"ok"}
+    assert audit(model, TRANSLATIONS).status.sort_index().tolist() == [*["ok"] * 4, "can't tell"]
     for place, wrong in ((2, "viel Glück"), (4, "meine Schwester kauft am Abend frisches Brot und Käse")):
         assert list(suspects(audit(model, flipped(TRANSLATIONS, {place: wrong})))) == [place]
 
