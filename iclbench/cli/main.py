@@ -52,11 +52,12 @@ def parser() -> argparse.ArgumentParser:
     audit.add_argument("--scorer", "--icl-scorer", choices=("exact", "json"), help="json: answers are whole objects")
     audit.add_argument("--no-cache", "--icl-no-cache", action="store_true", help=BY_NAME["no_cache"].help)
 
-    repair = command("repair", "learn head gains that resist a wrong example")
+    repair = command("repair", "learn head gains that resist a wrong example, or clean a pool")
     repair.add_argument("--task", "--icl-task", action="append", metavar="NAME_OR_FILE", help=BY_NAME["task"].help)
-    for name in ("input", "output", "prompt", "examples", "pool"):
+    for name in ("input", "output", "prompt", "examples", "pool", "retriever"):
         option = BY_NAME[name]
         repair.add_argument(f"--{name}", option.flag, metavar=option.metavar, help=option.help)
+    repair.add_argument("--clean", metavar="FILE", help="learn no gains, and write the pool without its suspects")
     repair.add_argument("--out", default="gains.json", metavar="FILE", help="where to save the gains (%(default)s)")
     repair.add_argument("--export", metavar="DIR", help="also save an ordinary checkpoint with the gains folded in")
     repair.add_argument("--steps", dest="repair_steps", metavar="N", help="training steps")

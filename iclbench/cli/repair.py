@@ -4,8 +4,11 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from ..data.columns import Wanted
 from ..data.loading import load_tasks
-from ..errors import IclError
+from ..data.table import listed
+from ..errors import IclError, printable
+from ..mech.cleaned_file import write_cleaned_pool
 from ..mech.export import check_destination, export_checkpoint
 from ..mech.repair import as_mask, learn_gains, perplexity_change
 from ..runs.folder import writing
@@ -13,14 +16,32 @@ from ..trials.settings import Settings, preset
 from ..trials.study import Study
 from .models import working_with
 
-SHARED_WITH_RUN = ("input", "output", "prompt", "examples", "pool", "shots", "seed")
+SHARED_WITH_RUN = ("input", "output", "prompt", "examples", "pool", "retriever", "shots", "seed")
 
 
 def main(arguments: Namespace) -> None:
     shared = {name: value for name, value in vars(arguments).items() if name in SHARED_WITH_RUN and value is not None}
     options = {"tasks": arguments.task, "repair_steps": arguments.repair_steps}
     settings = preset().updated(**shared, **{name: value for name, value in options.items() if value is not None})
-    _learn_gains(arguments, settings, shared)
+    if arguments.clean is None:
+        _learn_gains(arguments, settings, shared)
+    else:
+        _clean(arguments, settings)
+
+
+def _clean(arguments: Namespace, settings: Settings) -> None:
+    if not settings.pool:
+        raise IclError("--clean needs the pool to clean. Give it with --pool.")
+    if arguments.export:
+        raise IclError("--clean learns no gains, so there is nothing to --export. Give one or the other.")
+    wanted = Wanted(list(settings.input), [settings.output] if settings.output else [])
+    target = Path(arguments.clean).expanduser()
+    cleaned = write_cleaned_pool(Path(settings.pool).expanduser(), target, wanted, settings.retriever)
+    lines = [*cleaned.notes, f"Saved {target}. Rows kept: {cleaned.kept:,}. Removed: {len(cleaned.removed):,}."]
+    if cleaned.removed:
+        lines.append(f"Removed rows: {listed(cleaned.removed, 20)}.")
+    lines.append("Errors may remain. iclbench audit shows which rows could be judged.")
+    print(printable("\n".join(lines)))
 
 
 def _learn_gains(arguments: Namespace, settings: Settings, shared: dict[str, str]) -> None:

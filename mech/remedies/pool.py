@@ -12,7 +12,7 @@ from iclbench.trials.episode import Trial
 from iclbench.trials.study import Study
 
 from ..auditing.pool import audit_pool
-from ..auditing.verdicts import SUSPECT
+from ..auditing.verdicts import OK, SUSPECT
 from ..comparison import is_from_noisy_pool, noise_share
 from . import Arm, Remedy
 
@@ -24,6 +24,12 @@ THRESHOLD = 0.0
 def clean_pool(pool: Pool) -> Pool:
     """The pool, with its suspects among the rows that are `removed`. No language model is needed."""
     table = audit_pool(pool, threshold=THRESHOLD)
+    confirmed = int((table.status == OK).sum())
+    if 2 * confirmed < len(table):
+        raise NotApplicable(
+            f"The audit can confirm only {confirmed:,} of the pool's {len(table):,} labels, so its suspects may well "
+            "be right. Add rows, or use an embedding model as the retriever."
+        )
     return pool.without(table.index[table.status == SUSPECT])
 
 
@@ -40,7 +46,7 @@ def arms(study: Study, trials: Sequence[Trial]) -> list[Arm]:
         shown = {cleaned.labels[demo.pool_row] for demo in episode.demos if demo.pool_row is not None}
         episode = replace(episode, candidates=tuple(sorted({*episode.candidates, *shown})))
         treated.append(with_planted_errors(episode, cleaned.planted, Treatment(NAME)))
-    use = "iclbench repair --pool=POOL --clean=FILE writes the pool without its suspects."
+    use = "iclbench repair --pool=POOL --clean=FILE.jsonl writes the pool without its suspects."
     return [Arm(NAME, "1 call a query, as before", treated, use=use)]
 
 

@@ -1,8 +1,13 @@
+import json
+from pathlib import Path
+
 import pytest
-from voter import rows, write_rows
+from commands import ROOT
+from voter import CONFUSED, rows, write_rows
 
 from iclbench import load_model, load_study
 from iclbench.benchmarks.test_repair import BENCHMARK as REPAIR
+from iclbench.cli.main import main
 from iclbench.findings.evaluate import Evaluation
 from iclbench.mech.comparison import Comparison
 from iclbench.mech.remedies import pool as pool_remedy
@@ -40,3 +45,38 @@ def test_errors_that_the_audit_misses_stay_in_the_prompts(study, monkeypatch):
 def test_it_needs_a_pool():
     study = load_study(load_model("scripted:last"), "operator", remedies=["pool"])
     assert "needs retrieved examples" in Evaluation(REPAIR, study).finding.inapplicable
+
+
+def test_the_cleaned_file_lacks_just_the_wrong_rows(here):
+    header, wrong = ("body", "queue", "ticket"), range(0, 200, 9)
+    table = [(f'{text}, "é"\nmore', label, f"{number:04}") for number, (text, label) in enumerate(rows(200))]
+    table.append(("not labelled yet", "", "0200"))
+    right = [row for number, row in enumerate(table) if number not in wrong]
+    for number in wrong:
+        text, label, ticket = table[number]
+        table[number] = (text, CONFUSED[label], ticket)
+    command = ["repair", f"--pool={write_rows('pool.csv', table, header)}", "--input=body", "--output=queue"]
+
+    assert main([*command, "--clean=cleaned.csv"]) == main([*command, "--clean=cleaned.jsonl"]) == 0
+    assert Path("cleaned.csv").read_text() == Path(write_rows("right.csv", right, header)).read_text()
+    records = [json.loads(line) for line in Path("cleaned.jsonl").read_text().splitlines()]
+    assert records == [dict(zip(header, row, strict=True)) for row in right]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--clean=new.csv"], "Give it with --pool"),
+        (["--pool=pool.csv", "--clean=pool.csv"], "never written over"),
+        (["--pool=pool.csv", "--clean=new.xlsx"], "ends in .csv or .jsonl"),
+        (["--pool=pool.csv", "--clean=new.csv", "--export=fixed"], "nothing to --export"),
+        (["--pool=open.csv", "--clean=new.csv"], "one label for each row"),
+        ([f"--pool={ROOT}/examples/tickets.csv", "--clean=new.csv"], "can confirm only"),
+    ],
+)
+def test_cleaning_refuses(here, capsys, words, message):
+    write_rows("pool.csv", rows(40))
+    write_rows("open.csv", [(f"word{number}", f"mot{number}") for number in range(40)])
+    assert main(["repair", *words]) == 2
+    assert message in capsys.readouterr().err
+    assert sorted(path.name for path in here.glob("*.*")) == ["open.csv", "pool.csv"]
