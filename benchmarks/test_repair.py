@@ -233,6 +233,9 @@ def _answer(data: Data, finding: Finding) -> str:
         f"With wrong examples it scores {treated.hits.mean():.0%}, against {untreated.hits.mean():.0%} without it; "
         f"with none, {treated.clean.correct.mean():.0%} against {untreated.clean.correct.mean():.0%}."
     )
+    if picked.control != NOTHING:
+        control = data.tried[picked.control].answered
+        sentences.append(f"Its control, which trusts every example, scores {control.hits.mean():.0%} with wrong ones.")
     if not positive("gain", 0).is_met(treated.gain(untreated.hits)):
         sentences.append("That is not a clear gain.")
     elif not_ruled_out("clean_change", -CLEAN_LOSS).is_refuted(finding.estimate("clean_change", remedy=PICKED)):
