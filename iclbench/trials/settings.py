@@ -62,7 +62,7 @@ class Settings(BaseModel):
     readout: Literal["answer", "rule-name"] = "answer"
     probe_prompts: int = Field(default=48, ge=32, le=100_000)
     head_queries: int = Field(default=20, ge=4, le=100_000)
-    internals_queries: int = Field(default=20, ge=4, le=100_000)
+    internals_queries: int = Field(default=40, ge=4, le=100_000)
     held_out_queries: int = Field(default=20, ge=2, le=100_000)
     control_queries: int = Field(default=10, ge=2, le=100_000)
     head_counts: tuple[PositiveInt, ...] = ()
@@ -178,6 +178,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warned_queries": 12,
         "probe_prompts": 96,
         "head_queries": 40,
+        "internals_queries": 20,
         "control_queries": 20,
         "patch_grids": 2,
     },
