@@ -136,7 +136,7 @@ def estimate(data: Data) -> Finding:
     if not data.pool.known or (known.high or 0) < 0.75:  # guessing would get half
         finding.inapplicable = f"The model knows too few of the facts: {known}."
     if not len(data.shifts):
-        finding.not_run("shift", "ld", *PATTERNS, because="No facts were asked for. Give --icl-set=facts=40.")
+        finding.not_run("shift", "ld", *PATTERNS, because="No facts were asked for. Give --icl-set=facts=80.")
     shift = finding.add("shift", mean(data.shifts))
     correct, incorrect = data.differences.mean(axis=1).T
     finding.add("ld", mean(incorrect), instruction="incorrect")

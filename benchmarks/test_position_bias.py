@@ -3,6 +3,8 @@
 The paper measures that as the variance of the drop over positions, and gives no value for it.
 """
 
+from dataclasses import replace
+
 import pandas as pd
 
 from iclbench.errors import NotApplicable
@@ -12,6 +14,7 @@ from iclbench.findings.finding import Finding, plotted
 from iclbench.stats.intervals import difference
 from iclbench.stats.position import drop_matrix, excess_variance, permutation_p
 from iclbench.trials.accuracy import against_clean
+from iclbench.trials.look import Cap, Look
 from iclbench.trials.study import Study
 
 EXPLANATION = """All examples carry equal evidence, so the wrong one should cost the same wherever it stands. The bias
@@ -29,12 +32,20 @@ CLAIMS = [
 ]
 
 
+def cap(study: Study) -> Cap:
+    """A small bias takes far more queries than the other findings need, so it has a cap of its own."""
+    whole, settings = study.sample.cap(), study.settings
+    size = settings.position_queries and settings.position_queries * settings.factor("position_queries")
+    return Cap(size, "position_queries", whole.first) if size and size < whole.size else whole
+
+
 def collect(study: Study) -> pd.DataFrame:
     if study.task.fixed_shots:
         raise NotApplicable("Your examples never move, so their places can't be told from what they say.")
     if study.task.retrieval:
         raise NotApplicable("The nearest example always stands last, so its place can't be told from its nearness.")
-    return study.sweep()
+    size = study.look.size(cap(study).size)
+    return replace(study, look=Look(size / study.sample.cap().size)).sweep()
 
 
 def estimate(sweep: pd.DataFrame) -> Finding:
@@ -67,6 +78,7 @@ BENCHMARK = Benchmark(
     CLAIMS,
     title="Position bias",
     paper="Paper A, section 5.4",
+    cap=cap,
     order=40,
     presets=("quick", "full", "gate", "paper"),
 )

@@ -49,7 +49,7 @@ def judge(claim: Claim, finding: Finding, fewest_clusters: int = 0) -> Judgement
         first: Obstacle = min(obstacles, key=lambda obstacle: obstacle.may_lift)
         return Judgement(first.verdict, first.reason, shown, is_final=not first.may_lift)
 
-    shown.sort(key=lambda part: part.verdict != verdict)
+    shown.sort(key=lambda part: (part.verdict != verdict, part.criterion.is_test))
     sentences = []
     for part in shown:
         criterion, estimate = part.criterion, part.measured.estimate

@@ -12,7 +12,15 @@ from .episode import check_majority
 from .look import Cap
 
 BUILT_IN_TASKS = ("operator", "operator-interleaved", "fake-word")
-SIZES = ("queries", "side_queries", "internals_queries", "held_out_queries", "facts", "repair_queries")
+SIZES = (
+    "queries",
+    "side_queries",
+    "position_queries",
+    "internals_queries",
+    "held_out_queries",
+    "facts",
+    "repair_queries",
+)
 
 
 class Settings(BaseModel):
@@ -51,11 +59,12 @@ class Settings(BaseModel):
     caps: tuple[str, ...] = SIZES  # the sizes at which sampling stops if it must. The others are run in full.
     cap_factor: int = Field(default=1, ge=1, le=10_000)
     queries: int = Field(default=40, ge=2, le=1_000_000)
-    task_queries: dict[str, PositiveInt] = {"operator": 120, "operator-interleaved": 60}
+    task_queries: dict[str, PositiveInt] = {"operator": 120, "operator-interleaved": 120}
     rollouts: int = Field(default=1, ge=1, le=1000)
     shots: tuple[int, ...] = Field(default=(4, 8), min_length=1)
     more_shots_on: tuple[str, ...] | None = ("operator",)
     side_queries: NonNegativeInt | None = 40
+    position_queries: int | None = Field(default=60, ge=2)
     warned_queries: NonNegativeInt | None = 0  # under `choice`, where no claim rests on them
 
     mechanism_tasks: PositiveInt | None = 1
@@ -69,7 +78,7 @@ class Settings(BaseModel):
     verdict_heads: PositiveInt = 5
     random_masks: int = Field(default=19, ge=19, le=1000)  # with fewer, beating them all is no 5% test
     mask_fill: Literal["zero", "mean"] = "zero"
-    facts: NonNegativeInt | None = 40
+    facts: NonNegativeInt | None = 80
     patch_grids: int = Field(default=1, ge=0, le=2)
     fact_file: str | None = None
     remedies: tuple[str, ...] | None = None  # by default all
@@ -149,6 +158,8 @@ class Settings(BaseModel):
             implied |= {"task_queries": {}, "side_queries": 0 if self.side_queries == 0 else None}
         if "queries" in changes or "side_queries" in changes:
             implied["warned_queries"] = None
+        if "queries" in changes or "task_queries" in changes:
+            implied["position_queries"] = None
         if "head_queries" in changes:
             implied["internals_queries"] = changes["head_queries"]
         given = {*changes, *implied, *(["queries"] if "task_queries" in changes else [])}
@@ -184,6 +195,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "gate": {
         "caps": (),
+        "position_queries": None,
         "sampling": "episodes",
         "queries": 1800,
         "task_queries": {},
@@ -192,6 +204,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper": {
         "caps": (),
+        "position_queries": None,
         "warned_queries": None,
         "internals_queries": 60,
         "mode": "generate",
