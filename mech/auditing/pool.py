@@ -18,6 +18,7 @@ from iclbench.errors import IclError
 from iclbench.retrieval.features import Vectors
 from iclbench.retrieval.pool import Pool
 from iclbench.retrieval.search import duplicate_key
+from iclbench.stats.intervals import proportion
 
 from .verdicts import SUPPORT, Judgement, verdict_table
 
@@ -27,6 +28,7 @@ LARGE_POOL, FOLDS_IF_LARGE = 30_000, 3
 RIVALS = 5  # other classes that are kept for each row
 ITERATIONS = 20  # of expectation-maximisation
 MOST_SHARPNESS = 50
+PRIOR_ROWS = 20  # a class needs about this many rows before its own confusions outweigh the pool's rate of errors
 MOST_CLASSES = 1000
 MOST_WEIGHTS = 100_000_000  # of the classifier: classes × features
 # A pool has so many rows that even odds would flag hundreds of right ones.
@@ -34,10 +36,11 @@ POOL_THRESHOLD = log(9)
 
 
 class Candidates(NamedTuple):
-    """Both are [row, candidate]. A row's given class comes first, and then its best rivals."""
+    """A row's given class comes first, and then its best rivals."""
 
-    classes: np.ndarray
-    scores: np.ndarray
+    classes: np.ndarray  # [row, candidate]
+    scores: np.ndarray  # [row, candidate]
+    rest: np.ndarray  # [row]: the mean score of all other classes
 
 
 def audit_pool(pool: Pool, *, threshold: float | None = None) -> pd.DataFrame:
@@ -57,6 +60,8 @@ def audit_pool(pool: Pool, *, threshold: float | None = None) -> pd.DataFrame:
         vectors = _shared_features(pool.vectors[checked])
         _check_size(len(names), vectors.shape[1])
         candidates = _out_of_fold(vectors, given, _folds(texts[checked], given))
+        suspicion[checked] = 0  # even odds, unless the classifier has some skill
+    if len(names) > 1 and _beats_guessing(candidates):
         by_classifier, by_both = _true_class_log_probabilities(candidates, len(names))
         suspicion[checked] = _log_odds_against_first(by_both)
         supported[checked] = (_log_odds_against_first(by_classifier) < -log(SUPPORT)) & (suspicion[checked] < 0)
@@ -98,7 +103,7 @@ def _out_of_fold(vectors: Vectors, given: np.ndarray, folds: np.ndarray) -> Cand
 
     class_count = given.max() + 1
     width = min(1 + RIVALS, class_count)
-    candidates = Candidates(np.zeros((len(given), width), int), np.zeros((len(given), width)))
+    candidates = Candidates(np.zeros((len(given), width), int), np.zeros((len(given), width)), np.zeros(len(given)))
     for fold in np.unique(folds):
         rows, training = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         # Only the order and rough size of the scores count, so the solver may stop early.
@@ -113,30 +118,56 @@ def _out_of_fold(vectors: Vectors, given: np.ndarray, folds: np.ndarray) -> Cand
         order[np.arange(len(rows)), given[rows]] = -np.inf
         candidates.classes[rows] = np.argsort(order, axis=1)[:, :width]
         candidates.scores[rows] = np.take_along_axis(scores, candidates.classes[rows], axis=1)
+        candidates.rest[rows] = (scores.sum(axis=1) - candidates.scores[rows].sum(axis=1)) / max(class_count - width, 1)
     return candidates
+
+
+def _beats_guessing(candidates: Candidates) -> bool:
+    """A classifier that can't tell the classes apart would blame the labels for its own mistakes."""
+    given = candidates.classes[:, 0]
+    agreement = proportion(candidates.scores.argmax(axis=1) == 0)
+    return (agreement.low or 0) > np.bincount(given).max() / len(given)
 
 
 def _true_class_log_probabilities(candidates: Candidates, class_count: int) -> tuple[np.ndarray, np.ndarray]:
     """[row, candidate]: by the classifier alone, and given the row's label too."""
-    given = np.broadcast_to(candidates.classes[:, :1], candidates.classes.shape)
-    # Each class starts with one right label, and one more that is spread over all.
-    prior_counts = np.eye(class_count) + 1 / class_count
-    confusion = 0.9 * np.eye(class_count) + 0.1 / class_count  # [true class, given label]
+    classes = candidates.classes
+    given = np.broadcast_to(classes[:, :1], classes.shape)
+
+    def by_random_errors(rate: float) -> np.ndarray:
+        return np.where(classes == given, 1 - rate, rate / (class_count - 1))
+
+    error_rate = 0.1
+    of_label = by_random_errors(error_rate)  # the probability of the row's label, if the candidate is its true class
     for _ in range(ITERATIONS):
-        of_label = np.log(confusion[candidates.classes, given])
-        by_classifier = log_softmax(_sharpness(candidates.scores, of_label) * candidates.scores, axis=1)
-        counts = prior_counts.copy()
-        np.add.at(counts, (candidates.classes, given), softmax(by_classifier + of_label, axis=1))
-        confusion = counts / counts.sum(axis=1, keepdims=True)
-    return by_classifier, log_softmax(by_classifier + of_label, axis=1)
+        sharpness = _sharpness(candidates, class_count, of_label, error_rate)
+        by_classifier = _log_probabilities(candidates, class_count, sharpness)
+        posterior = softmax(by_classifier + np.log(of_label), axis=1)
+        error_rate = float(np.clip(1 - posterior[:, 0].mean(), 0.001, 0.45))
+        counts = np.zeros((class_count, class_count))  # [true class, given label]
+        np.add.at(counts, (classes, given), posterior)
+        # Without the row itself, which would otherwise vouch for its own confusion.
+        alike, of_class = counts[classes, given] - posterior, counts.sum(axis=1)[classes] - posterior
+        of_label = (alike + PRIOR_ROWS * by_random_errors(error_rate)) / (of_class + PRIOR_ROWS)
+    return by_classifier, log_softmax(by_classifier + np.log(of_label), axis=1)
 
 
-def _sharpness(scores: np.ndarray, of_label: np.ndarray) -> float:
+def _log_probabilities(candidates: Candidates, class_count: int, sharpness: float) -> np.ndarray:
+    """[row, candidate]. The other classes keep their share, or a label that is picked at random would look likely."""
+    logits = sharpness * candidates.scores
+    total = logsumexp(logits, axis=1)
+    if others := class_count - logits.shape[1]:
+        total = np.logaddexp(total, log(others) + sharpness * candidates.rest)
+    return logits - total[:, None]
+
+
+def _sharpness(candidates: Candidates, class_count: int, of_label: np.ndarray, error_rate: float) -> float:
     """The factor that makes probabilities of the scores: the one under which the given labels are likeliest."""
-    label_probabilities = np.exp(of_label)
 
     def loss(factor: float) -> float:
-        return -np.log((softmax(factor * scores, axis=1) * label_probabilities).sum(axis=1)).sum()
+        probabilities = np.exp(_log_probabilities(candidates, class_count, factor))
+        by_others = (1 - probabilities.sum(axis=1)).clip(min=0) * error_rate / (class_count - 1)
+        return -np.log((probabilities * of_label).sum(axis=1) + by_others).sum()
 
     return minimize_scalar(loss, bounds=(0, MOST_SHARPNESS), options={"xatol": 0.05}).x
 

@@ -17,7 +17,7 @@ from ..comparison import is_from_noisy_pool, noise_share
 from . import Arm, Remedy
 
 NAME = "cleaned pool"
-# Even odds, where an audit waits for 95%: a right row is cheap to lose, since another takes its place.
+# Even odds, where an audit waits for 90%: a right row is cheap to lose, since another takes its place.
 THRESHOLD = 0.0
 
 

@@ -34,6 +34,18 @@ def test_texts_that_say_nothing_of_their_labels_are_neither_ok_nor_suspect(class
     assert set(audit_pool(topics(400, classes, telling=0)).status) == {"can't tell"}
 
 
+def test_random_errors_among_many_classes_are_found():
+    noisy = topics(1800, 60, telling=2).with_noise(0.15, kind="random")
+    suspects = set(audit_pool(noisy).query("status == 'suspect'").index)
+    assert len(suspects & noisy.planted) > 0.4 * len(noisy.planted)
+    assert len(suspects - noisy.planted) < 0.1 * len(suspects)
+
+
+def test_a_pool_too_small_to_learn_from_has_no_suspects():
+    for seed in range(10):
+        assert "suspect" not in set(audit_pool(topics(40, 2, telling=0).with_noise(0.15, seed)).status)
+
+
 def test_copies_of_a_wrong_row_do_not_vouch_for_each_other():
     clean = topics(400)
     table = audit_pool(Pool.of([*clean.texts, *["topic1word1 topic1word2 odd"] * 5], [*clean.labels, *["class 2"] * 5]))
