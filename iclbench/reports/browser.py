@@ -5,6 +5,7 @@ import gzip
 import json
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from math import isfinite
 from typing import Any
 
 import pandas as pd
@@ -56,7 +57,8 @@ def _coded(column: Iterable[Hashable]) -> dict[str, list[Any]]:
 
 def _likeliest(record: Record) -> dict[str, float]:
     """The log-probabilities of the likeliest candidates."""
-    scores = {text: score for text, score in (record.logprobs or {}).items() if score is not None}
+    # Minus infinity is None once it has been stored.
+    scores = {text: score for text, score in (record.logprobs or {}).items() if score is not None and isfinite(score)}
     ranked = sorted(scores, key=lambda text: -scores[text])
     return {text: scores[text] for text in ranked[:CANDIDATES_SHOWN]}
 

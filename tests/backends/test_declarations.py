@@ -42,7 +42,9 @@ def test_a_backend_is_one_new_file(echo):
 
 
 def test_a_module_of_shared_code_is_no_backend():
-    with pytest.raises(IclError, match=r"Unknown backend 'local'\. Choose from: hf, openai, router, scripted, vllm\."):
+    with pytest.raises(
+        IclError, match=r"Unknown backend 'local'\. Choose from: hf, openai, router, scripted, vllm, voter\."
+    ):
         load_model("local:gpt2")
 
 

@@ -100,7 +100,7 @@ def test_150_labelled_rows_are_enough_to_train_on(here, shots):
     study = load_study(load_model("router:old"), write_tickets("rows.csv", 150, list("abcde")), shots=[shots])
     unseen = {episode.query for episode in study.sample.of(held_out(study))}
     episodes = training_episodes(study, 192)
-    assert (len(unseen), len(episodes)) == (60, 192)
+    assert (len(unseen), len(episodes)) == (75, 192)  # 60 to report on, and 15 to pick on
     for episode in episodes:
         inputs = [episode.query, *(demo.input for demo in episode.demos)]
         assert unseen.isdisjoint(inputs)

@@ -35,7 +35,7 @@ def test_texts_that_say_nothing_of_their_labels_are_neither_ok_nor_suspect(class
 
 
 def test_random_errors_among_many_classes_are_found():
-    noisy = topics(1800, 60, telling=2).with_noise(0.15, kind="random")
+    noisy = topics(4000, 80, telling=1).with_noise(0.15, kind="random")
     suspects = set(audit_pool(noisy).query("status == 'suspect'").index)
     assert len(suspects & noisy.planted) > 0.4 * len(noisy.planted)
     assert len(suspects - noisy.planted) < 0.1 * len(suspects)

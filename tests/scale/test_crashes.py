@@ -117,7 +117,7 @@ def test_no_credential_reaches_a_file_a_test_id_or_a_message(here):
 
 
 def test_redirected_tables_are_utf_8_whatever_the_code_page(stored):
-    assert "≠" in command("iclbench", "report", stored("last"), "--table=scorecard", PYTHONIOENCODING="cp1252")
+    assert "雪" in command("iclbench", "report", stored("雪"), "--table=scorecard", PYTHONIOENCODING="cp1252")
 
 
 @pytest.mark.parametrize(
