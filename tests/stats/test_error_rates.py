@@ -1,6 +1,6 @@
 """Each kind of statistic through the loop that samples until decided, on simulated data whose truth is known.
 
-SIMULATIONS=2000 in the environment gives the rates that docs/findings.md quotes.
+SIMULATIONS=500 in the environment gives the rates that docs/findings.md quotes.
 """
 
 import os
