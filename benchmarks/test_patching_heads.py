@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from iclbench.findings.benchmark import Benchmark, Claim
-from iclbench.findings.criterion import positive
+from iclbench.findings.criterion import positive, significant
 from iclbench.findings.finding import Finding
 from iclbench.mech.consistency import jaccard, layer_null
 from iclbench.mech.heads import HeadScores, attention_layers, head_scores, top_columns
@@ -16,14 +16,18 @@ from iclbench.trials.sample import cluster_of
 from iclbench.trials.study import Study
 
 PAPER_OVERLAP = 0.301
+RANDOM_SETS = 999
 EXPLANATION = """Restoring one head's clean output, at the last token of a corrupted trial, recovers some of the right
 answer's lead. If patching and vulnerability find the same heads, the top vulnerability heads hold more of that
-recovery than other heads of the same layers do."""
+recovery than other heads of the same layers do, and more than 95% of random sets of them."""
 CLAIMS = [
     Claim(
         "overlaps_vulnerability",
         "The heads that patching finds overlap with vulnerability heads.",
-        [positive("share_beyond_null").named("their share of the recovery beyond their layers' average")],
+        [
+            positive("share_beyond_null").named("their share of the recovery beyond their layers' average"),
+            significant("random_p").named("their p-value among random sets of heads"),
+        ],
         paper="Jaccard 0.301",
     )
 ]
@@ -60,10 +64,20 @@ def estimate(data: Data) -> Finding:
     by_layers_alone = sum(shares[:, layers == layer].mean(1) for layer in layers[data.vulnerable])
     finding.add("share", mean(of_top, data.clusters))
     finding.add("share_beyond_null", mean(of_top - by_layers_alone, data.clusters))
+    finding.add("random_p", _among_random_sets(shares.mean(0), data.vulnerable, layers))
     patched = top_columns(data.recovered, data.top)
     finding.add("overlap", jaccard(data.vulnerable, patched), paper=PAPER_OVERLAP)
     finding.add("overlap_by_layers_alone", layer_null(data.vulnerable, patched, layers))
     return finding
+
+
+def _among_random_sets(shares: np.ndarray, chosen: np.ndarray, layers: np.ndarray) -> float:
+    """In any model some heads recover more than others, and a set may hold one of them by luck."""
+    random, totals = np.random.default_rng(0), np.zeros(RANDOM_SETS)
+    for layer, count in zip(*np.unique(layers[chosen], return_counts=True), strict=True):
+        in_layer = np.tile(shares[layers == layer], (RANDOM_SETS, 1))
+        totals += random.permuted(in_layer, axis=1)[:, :count].sum(1)
+    return (1 + (totals >= shares[chosen].sum() - 1e-12).sum()) / (1 + RANDOM_SETS)
 
 
 def show(data: Data, finding: Finding) -> None:

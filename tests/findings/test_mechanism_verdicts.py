@@ -11,6 +11,7 @@ from iclbench.benchmarks import test_entropy as entropy
 from iclbench.benchmarks import test_heads as heads
 from iclbench.benchmarks import test_heads_consistency as consistency
 from iclbench.benchmarks import test_layer_separation as layers
+from iclbench.benchmarks import test_patching_heads as overlap
 from iclbench.benchmarks import test_synergy as synergy
 from iclbench.findings.evaluate import Evaluation
 from iclbench.mech.ablation import Race
@@ -100,6 +101,20 @@ def test_noise_is_not_taken_for_inconsistency(benchmark_, across):
     assert result(stable=["susceptibility"]).verdict == "not reproduced"
     assert result(KINDS, noise=0.6).verdict == "not reproduced"
     assert "susceptibility is noisier" in result(KINDS, noise=0.6).reason
+
+
+def test_patching_overlaps_with_vulnerability_only_beyond_the_luck_of_one_head():
+    scores = planted_heads(EARLY, LATE)
+    noise = np.random.default_rng(0).normal(0, 0.01, (QUERIES, len(scores.heads)))
+    vulnerable = overlap.Data(scores, noise, NAMES).vulnerable
+
+    def verdict(recovering):
+        recovered = noise + np.isin(range(len(scores.heads)), recovering)
+        return verdicts(overlap.BENCHMARK, overlap.Data(scores, recovered, NAMES))[0]
+
+    assert verdict(vulnerable[:5]) == "reproduced"
+    assert verdict(vulnerable[:1]) == "inconclusive"
+    assert verdict(np.flatnonzero(scores.layers == scores.layers[vulnerable[0]])) == "not reproduced"
 
 
 def layers_data(probe_layer, lens_layer, tokens_tell):

@@ -67,7 +67,7 @@ def test_every_finding_runs_and_reports_the_planted_head(planted, here):
     iclbench.run(planted, task, out="out", findings=everything, facts=1, max_tokens=2, figures=False, **sizes)
     found = verdicts(load_run("out"))
     assert found["ablation.vulnerability_mask"] == found["ablation.evens_positions"] == "reproduced"
-    for claim in ("ablation.headline_mask", "ablation.susceptibility_mask", "patching.overlaps_vulnerability"):
+    for claim in ("ablation.headline_mask", "ablation.susceptibility_mask"):
         assert found[claim] == "reproduced"
     assert found["layer_separation.decided_late"] == "reproduced"
     assert found["layer_separation.encoded_before_decided"] == "not applicable"  # token counts give the rule away
