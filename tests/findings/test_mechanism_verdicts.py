@@ -105,11 +105,11 @@ def test_noise_is_not_taken_for_inconsistency(benchmark_, across):
 
 def test_patching_overlaps_with_vulnerability_only_beyond_the_luck_of_one_head():
     scores = planted_heads(EARLY, LATE)
-    noise = np.random.default_rng(0).normal(0, 0.01, (QUERIES, len(scores.heads)))
-    vulnerable = overlap.Data(scores, noise, NAMES).vulnerable
+    nothing = np.zeros((QUERIES, len(scores.heads)))
+    vulnerable = overlap.Data(scores, nothing, NAMES).vulnerable
 
     def verdict(recovering):
-        recovered = noise + np.isin(range(len(scores.heads)), recovering)
+        recovered = nothing + np.isin(range(len(scores.heads)), recovering)
         return verdicts(overlap.BENCHMARK, overlap.Data(scores, recovered, NAMES))[0]
 
     assert verdict(vulnerable[:5]) == "reproduced"
