@@ -1,4 +1,4 @@
-"""Where tensors lie, checked on pretend devices. No real GPU is involved."""
+"""Where tensors lie: on pretend devices, and on a real GPU where there is one."""
 
 import os
 from dataclasses import replace
@@ -92,7 +92,7 @@ def assert_close(results, expected, tolerance):
 
 @pytest.fixture(scope="module")
 def on_cpu(llama):
-    return load_model(llama).run(REQUESTS)
+    return load_model(f"{llama},device_map=cpu").run(REQUESTS)
 
 
 @pytest.mark.parametrize(
@@ -108,12 +108,20 @@ def test_every_request_equals_the_cpus_result(llama, on_cpu, pretend, first, res
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
 def test_bfloat16_on_old_and_new_gpus(llama, pretend, capability):
-    expected = load_model(f"{llama},dtype=bfloat16").run(REQUESTS)
+    expected = load_model(f"{llama},dtype=bfloat16,device_map=cpu").run(REQUESTS)
     pretend.capability = capability
     model = placed(llama, pretend, "cuda:0", dtype=torch.bfloat16)
     with pretend:
         results = results_in_small_batches(model, REQUESTS)
     assert_close(results, expected, 0.5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("float16", 0.1), ("bfloat16", 0.5)])
+def test_every_request_on_a_real_gpu(llama, on_cpu, dtype, tolerance):
+    model = load_model(f"{llama},dtype={dtype}")
+    assert model.backend.engine.device.type == "cuda"
+    assert_close(results_in_small_batches(model, REQUESTS), on_cpu, tolerance)
 
 
 def test_the_pretence_refuses_mixed_devices(pretend):
