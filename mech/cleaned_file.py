@@ -1,4 +1,4 @@
-"""Writes a pool's file again, without the rows that the `pool` remedy removes."""
+"""Writes a pool's file again, as the `pool` remedy cleans it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,8 @@ from .remedies.pool import clean_pool
 @dataclass(frozen=True)
 class Cleaned:
     kept: int
-    removed: list[int]  # the rows' numbers in the original file
+    corrected: list[int]  # the rows' numbers in the original file
+    removed: list[int]
     notes: list[str]  # how that was read
 
 
@@ -32,12 +33,16 @@ def write_cleaned_pool(source: Path, target: Path, wanted: Wanted, retriever: st
         raise IclError(f"Cleaning needs one label for each row, and {source} has other answers. Use iclbench audit.")
     examples.unify_labels()
 
-    cleaned = clean_pool(Pool.of(examples.inputs.tolist(), examples.answers.tolist(), retriever))
+    pool = Pool.of(examples.inputs.tolist(), examples.answers.tolist(), retriever)
+    cleaned = clean_pool(pool)
+    labels = pd.Series(cleaned.labels, index=examples.answers.index)
+    corrected = labels.index[labels != examples.answers].tolist()
+    as_read.loc[corrected, examples.outputs[0]] = labels[corrected]
     removed = examples.answers.index[sorted(cleaned.removed)].tolist()
     kept = as_read.drop(index=removed)
     with writing(target), target.open("x", encoding="utf-8", newline="") as file:
         file.write(_as_text(kept, target, table.has_header))
-    return Cleaned(len(kept), removed, table.notes)
+    return Cleaned(len(kept), corrected, removed, table.notes)
 
 
 def _check_target(source: Path, target: Path) -> None:

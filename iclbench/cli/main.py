@@ -57,7 +57,9 @@ def parser() -> argparse.ArgumentParser:
     for name in ("input", "output", "prompt", "examples", "pool", "retriever"):
         option = BY_NAME[name]
         repair.add_argument(f"--{name}", option.flag, metavar=option.metavar, help=option.help)
-    repair.add_argument("--clean", metavar="FILE", help="learn no gains, and write the pool without its suspects")
+    repair.add_argument(
+        "--clean", metavar="FILE", help="learn no gains, and write the pool with suspects corrected or removed"
+    )
     repair.add_argument("--out", default="gains.json", metavar="FILE", help="where to save the gains (%(default)s)")
     repair.add_argument("--export", metavar="DIR", help="also save an ordinary checkpoint with the gains folded in")
     repair.add_argument("--steps", dest="repair_steps", metavar="N", help="training steps")

@@ -37,7 +37,10 @@ def _clean(arguments: Namespace, settings: Settings) -> None:
     wanted = Wanted(list(settings.input), [settings.output] if settings.output else [])
     target = Path(arguments.clean).expanduser()
     cleaned = write_cleaned_pool(Path(settings.pool).expanduser(), target, wanted, settings.retriever)
-    lines = [*cleaned.notes, f"Saved {target}. Rows kept: {cleaned.kept:,}. Removed: {len(cleaned.removed):,}."]
+    counts = f"Rows kept: {cleaned.kept:,}. Corrected: {len(cleaned.corrected):,}. Removed: {len(cleaned.removed):,}."
+    lines = [*cleaned.notes, f"Saved {target}. {counts}"]
+    if cleaned.corrected:
+        lines.append(f"Corrected rows: {listed(cleaned.corrected, 20)}.")
     if cleaned.removed:
         lines.append(f"Removed rows: {listed(cleaned.removed, 20)}.")
     lines.append("Errors may remain. iclbench audit shows which rows could be judged.")

@@ -1,11 +1,12 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from commands import ROOT
 from voter import CONFUSED, rows, write_rows
 
-from iclbench import load_model, load_study
+from iclbench import Pool, load_model, load_study
 from iclbench.benchmarks.test_repair import BENCHMARK as REPAIR
 from iclbench.cli.main import main
 from iclbench.findings.evaluate import Evaluation
@@ -42,16 +43,32 @@ def test_errors_that_the_audit_misses_stay_in_the_prompts(study, monkeypatch):
     assert Evaluation(REPAIR, study).finding.estimate("gap_closed", remedy="cleaned pool").value == 0
 
 
+def test_a_label_that_cleaning_makes_wrong_is_shown_and_recorded_as_wrong(study, monkeypatch):
+    monkeypatch.setattr(pool_remedy, "clean_pool", lambda pool: pool.relabelled(dict.fromkeys(range(len(pool)), "odd")))
+    [arm] = pool_remedy.arms(study, Comparison.of(study, study.episodes()[:3]).trials)
+    for trial in arm.trials:
+        assert {answer for _, answer in trial.shown} == {"odd"}
+        assert len(trial.condition.wrong) == len(trial.shown)
+        assert "odd" in trial.episode.candidates
+
+
+def test_sure_suspects_are_corrected_and_doubtful_ones_removed(monkeypatch):
+    verdicts = {"status": ["suspect", "suspect", "ok", "ok"], "suspicion": [2.3, 2.1, -5, -5], "expected": list("bbbb")}
+    monkeypatch.setattr(pool_remedy, "audit_pool", lambda pool, threshold: pd.DataFrame(verdicts))
+    cleaned = pool_remedy.clean_pool(Pool.of(["one", "two", "three", "four"], list("aabb")))
+    assert (cleaned.labels, cleaned.removed) == (tuple("babb"), {1})
+
+
 def test_it_needs_a_pool():
     study = load_study(load_model("scripted:last"), "operator", remedies=["pool"])
     assert "needs retrieved examples" in Evaluation(REPAIR, study).finding.inapplicable
 
 
-def test_the_cleaned_file_lacks_just_the_wrong_rows(here):
+def test_the_cleaned_file_has_the_right_labels(here):
     header, wrong = ("body", "queue", "ticket"), range(0, 200, 9)
     table = [(f'{text}, "é"\nmore', label, f"{number:04}") for number, (text, label) in enumerate(rows(200))]
     table.append(("not labelled yet", "", "0200"))
-    right = [row for number, row in enumerate(table) if number not in wrong]
+    right = list(table)
     for number in wrong:
         text, label, ticket = table[number]
         table[number] = (text, CONFUSED[label], ticket)
