@@ -10,6 +10,8 @@ import pytest
 from commands import ROOT, pytest_here, run
 from stub_server import answering, stub_server
 
+import iclbench
+from iclbench import mech
 from iclbench.cli.main import main
 from iclbench.models.backend import open_backend
 from iclbench.models.spec import Spec
@@ -106,6 +108,12 @@ def test_from_a_prompt_file_to_a_comment(here, capsys):
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_lists_just_the_public_names():
+    first_cells = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"(?:^|, )`(\w+)", "\n".join(first_cells), re.MULTILINE)
+    assert sorted(listed) == sorted([*iclbench.__all__, *mech.__all__])
 
 
 def test_every_setting_is_explained():
