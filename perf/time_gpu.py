@@ -35,7 +35,8 @@ class Setup:
     shapes: dict[str, int]
     queries: int  # in a timed sweep
     tokens: int  # in a timed reply
-    batches: tuple[int, ...]  # the sizes that peers try
+    batches: tuple[int, ...]  # the sizes that lm-eval tries
+    reply_batches: tuple[int, ...]  # and `generate`, whose steps cost the same for a few rows as for hundreds
 
 
 GPU = Setup(
@@ -53,6 +54,7 @@ GPU = Setup(
     queries=200,
     tokens=64,
     batches=(32, 64, 128),
+    reply_batches=(250, 500, 1000),
 )
 TINY = Setup(
     label="tiny shapes on the CPU",
@@ -69,6 +71,7 @@ TINY = Setup(
     queries=2,
     tokens=4,
     batches=(2, 4),
+    reply_batches=(2, 4),
 )
 
 
@@ -165,7 +168,7 @@ def checks(setup: Setup, folder: str) -> list[Line]:
 
 
 def timings(setup: Setup, folder: str) -> Iterator[Line]:
-    """There are no targets, as no GPU has been measured."""
+    """There are no targets, as GPUs differ too much."""
     lm_eval = LmEval(folder, "bfloat16", setup.device, setup.batches)
     yield sweep_against(lm_eval, setup.queries).line("Score a corruption sweep in bfloat16", None)
 
@@ -174,7 +177,7 @@ def timings(setup: Setup, folder: str) -> Iterator[Line]:
 
     model = loaded(f"{folder},dtype=bfloat16,device_map={setup.device}")
     prompts = sweep_prompts(model, setup.queries)
-    replies = against_generate(model, prompts, setup.tokens, setup.batches)
+    replies = against_generate(model, prompts, setup.tokens, setup.reply_batches)
     # In bfloat16 the near-ties of random weights send replies different ways, so only float32's were compared.
     detail = f"{replies.peer} {replies.peer_seconds:.1f} s, iclbench {replies.seconds:.1f} s"
     work = f"Generate {len(prompts)} replies of {setup.tokens} tokens in bfloat16"
