@@ -177,7 +177,7 @@ def _fit(features: np.ndarray, labels: Any) -> Callable[[np.ndarray], np.ndarray
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    probe = make_pipeline(StandardScaler(), LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0))
+    probe = make_pipeline(StandardScaler(), LogisticRegression(l1_ratio=1, solver="newton-cd", random_state=0))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         probe.fit(features, labels)
