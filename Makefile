@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The version in .python-version if it is installed, as Ray needs it. With a later one, Ray's tests skip.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 
 .PHONY: bench test lint perf
@@ -20,12 +21,12 @@ lint: .venv/installed
 perf: .venv/installed .venv-peers/installed
 	$(BIN)/python perf/run.py $(ARGS)
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-.venv-peers/installed: perf/peers/requirements.txt
-	$(PYTHON) -m venv .venv-peers
+.venv-peers/installed: perf/peers/requirements.txt .python-version
+	$(PYTHON) -m venv --clear .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@

@@ -20,7 +20,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version: "3.15"
       - run: pip install -r requirements.txt
       - name: Gate
         run: iclbench run --icl-compare=baseline --icl-model="$MODEL" --icl-out=candidate --junitxml=gate.xml

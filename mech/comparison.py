@@ -36,7 +36,7 @@ class Comparison:
     trials: list[Trial]
 
     @classmethod
-    def of(cls, study: Study, episodes: Sequence[Episode]) -> "Comparison":
+    def of(cls, study: Study, episodes: Sequence[Episode]) -> Comparison:
         if not isinstance(study.task, Retrieved):
             return cls(study, sweep(episodes))
         planted = study.task.noisy_pool(noise_share(study.settings)).planted

@@ -48,10 +48,10 @@ class TreatedTrials:
         """[cluster, position] accuracy. Its variance over positions is paper A's position bias."""
         return self.corrupted.pivot_table(index="cluster", columns="position", values="correct").to_numpy(float)
 
-    def bias_fall(self, before: "TreatedTrials") -> Estimate:
+    def bias_fall(self, before: TreatedTrials) -> Estimate:
         return fall_in_variance(before.by_position, self.by_position)
 
-    def relative_fall_in_bias(self, before: "TreatedTrials") -> float:
+    def relative_fall_in_bias(self, before: TreatedTrials) -> float:
         """As paper A reports it."""
         bias_before, bias_now = before.by_position.mean(0).var(), self.by_position.mean(0).var()
         return 1 - bias_now / bias_before if bias_before > 1e-12 else 0.0  # with no bias to begin with, none can fall

@@ -25,7 +25,7 @@ class Sweep:
     seconds: float
 
     @classmethod
-    def run(cls, model: Model, clean: str = PAPER) -> "Sweep":
+    def run(cls, model: Model, clean: str = PAPER) -> Sweep:
         corrupted = clean.replace("correct", "incorrect")
         model.forget()
         table, seconds = timed(partial(patch_sweep, model, clean, corrupted, ANSWERS))

@@ -46,6 +46,10 @@ def quick_collections():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports the frozen objects as leaks on exit
+
+
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     """Results never come from the user's cache, or from another test. Downloaded models stay where they are."""

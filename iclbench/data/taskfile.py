@@ -44,7 +44,7 @@ class TaskFile(BaseModel):
         return [value] if isinstance(value, str) else value
 
     @classmethod
-    def read(cls, path: Path) -> "TaskFile":
+    def read(cls, path: Path) -> TaskFile:
         check_file(path)
         text = read_text(path)
         try:

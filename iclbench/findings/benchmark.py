@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from ..trials.look import Cap
 from ..trials.settings import Settings
@@ -12,8 +12,6 @@ from ..trials.study import Study
 from ..trials.task import Task
 from .criterion import Criterion
 from .finding import Finding
-
-Data = TypeVar("Data")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Claim:
 
 
 @dataclass(frozen=True, eq=False)
-class Benchmark(Generic[Data]):
+class Benchmark[Data]:
     """Only `collect` touches a model. It raises `NotApplicable` if the model or the task can't show the finding.
 
     `collect` and `estimate` run once for each look, on a sample that doubles until the claims are decided.

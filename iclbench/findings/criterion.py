@@ -44,13 +44,13 @@ class Criterion:
     def only_refutes(self) -> bool:
         return self.floor == -inf and self.ceiling == inf
 
-    def named(self, words: str) -> "Criterion":
+    def named(self, words: str) -> Criterion:
         return replace(self, words=words)
 
-    def counted_from(self, origin: Known | float) -> "Criterion":
+    def counted_from(self, origin: Known | float) -> Criterion:
         return replace(self, origin=origin)
 
-    def given(self, known: Mapping[str, float]) -> "Criterion":
+    def given(self, known: Mapping[str, float]) -> Criterion:
         """The criterion with a number in place of everything `Known`, and its bounds counted from zero."""
         params = {key: known[value.name] if isinstance(value, Known) else value for key, value in self.params.items()}
         origin = known[self.origin.name] if isinstance(self.origin, Known) else self.origin

@@ -39,7 +39,7 @@ class Finding:
         self.figures: list[Figure] = []
 
     @classmethod
-    def stopped_by(cls, reason: NotApplicable) -> "Finding":
+    def stopped_by(cls, reason: NotApplicable) -> Finding:
         finding = cls(str(reason))
         finding.is_left_out = isinstance(reason, NotRun)
         return finding

@@ -23,7 +23,7 @@ class Measured:
     study: Study
     finding: Finding
 
-    def under(self, scenario: Scenario) -> "Measured":
+    def under(self, scenario: Scenario) -> Measured:
         """The function asks its own trials, so it has to run again. The model remembers its answers."""
         return replace(self, finding=self.measure(replace(self.study, records={}, scenario=scenario)))
 

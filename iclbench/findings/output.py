@@ -19,7 +19,7 @@ class Selection(BaseModel):
     digest: str  # tells whether an unfinished run had the same jobs
 
     @classmethod
-    def of(cls, jobs: Mapping[str, Job]) -> "Selection":
+    def of(cls, jobs: Mapping[str, Job]) -> Selection:
         """`jobs` are by an id that ends in the job's name, after `::`. What comes before depends on the folder."""
         findings = [job.benchmark.name for job in jobs.values() if job.benchmark and job.benchmark.presets is not None]
         names = sorted(job_id.partition("::")[2] for job_id in jobs)

@@ -39,7 +39,7 @@ class _Sweep:
     by_position: list[pd.DataFrame]
 
     @classmethod
-    def of(cls, trials: pd.DataFrame, episodes: pd.Index) -> "_Sweep":
+    def of(cls, trials: pd.DataFrame, episodes: pd.Index) -> _Sweep:
         groups = [trials[trials.condition == "clean"]]
         groups += [group for _, group in trials[trials.condition == "corrupted"].groupby("position")]
         if len(groups) == 1:

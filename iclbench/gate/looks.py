@@ -3,7 +3,7 @@ class that the candidate has lost, so nothing passes early."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from ..runs.gate_results import Outcome
 from ..stats.looks import FEWEST_CLUSTERS
@@ -36,10 +36,9 @@ class HasOutcome(Protocol):
     def outcome(self) -> Outcome: ...
 
 
-Result = TypeVar("Result", bound=HasOutcome)
-
-
-def until_failed(episodes: Mapping[str, int], compare_at: Callable[[str, GateLook], Result]) -> dict[str, Result]:
+def until_failed[Result: HasOutcome](
+    episodes: Mapping[str, int], compare_at: Callable[[str, GateLook], Result]
+) -> dict[str, Result]:
     """Each task's latest result. All tasks grow together, so that a failure in the last one spares the first."""
     looks = {task: gate_looks(count) for task, count in episodes.items()}
     results: dict[str, Result] = {}

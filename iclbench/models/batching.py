@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from math import inf
 from os.path import commonprefix
-from typing import TypeVar
 
 from .requests import Capture, Generate, Inspect, Intervention, PatchSpans, Request, Score
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
 NEW_PER_REPEATED = 6  # a batch holds at least this many tokens for each that the next one must compute again
 SAME_PROMPT_STRETCH = 2  # a batch may grow this much to keep the requests on one prompt together
-
-R = TypeVar("R", bound=Request)
 
 
 def estimate_tokens(text: str) -> float:
@@ -69,7 +66,7 @@ class Costs:
         return max(0, self.count_tokens(shared) - self.kept_tokens)
 
 
-def split(
+def split[R: Request](
     requests: Sequence[R], batch_tokens: Callable[[Request], float], pieces: int = 1, costs: Costs | None = None
 ) -> Iterator[list[R]]:
     """Batches of one type each. With `pieces`, they shrink until there are about that many."""
@@ -88,7 +85,7 @@ def _order(request: Request) -> tuple[str, str, int]:
     return type(request).__name__, request.prompt.text, request.mask.first_layer if request.mask else 0
 
 
-def _with_shared_text(requests: list[R]) -> Iterator[tuple[R, str]]:
+def _with_shared_text[R: Request](requests: list[R]) -> Iterator[tuple[R, str]]:
     """Each request, and how its prompt starts like the last one under the same mask."""
     last_text: dict[Intervention | None, str] = {}
     for request in requests:
@@ -97,7 +94,7 @@ def _with_shared_text(requests: list[R]) -> Iterator[tuple[R, str]]:
         last_text[request.mask] = text
 
 
-def _batches(requests: list[R], limit: float, costs: Costs) -> Iterator[list[R]]:
+def _batches[R: Request](requests: list[R], limit: float, costs: Costs) -> Iterator[list[R]]:
     masks = len({request.mask for request in requests})
     batch: list[R] = []
     size = 0.0

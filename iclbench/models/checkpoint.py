@@ -90,7 +90,7 @@ class Checkpoint:
 
         try:
             return GenerationConfig.from_pretrained(self.name, revision=self.arguments["revision"]).eos_token_id
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return getattr(self.config.get_text_config(), "eos_token_id", None)
 
     def files(self) -> list[Any]:

@@ -19,7 +19,7 @@ BATCHES_EACH = 4  # so that no replica waits long for the last one
 
 Job = Callable[[Backend], Any]
 
-_gpus_held: WeakKeyDictionary["OnRay", int] = WeakKeyDictionary()
+_gpus_held: WeakKeyDictionary[OnRay, int] = WeakKeyDictionary()
 
 
 class _Replica:

@@ -17,7 +17,7 @@ class Gains(BaseModel):
     trained_on: list[str] | None = None  # digests of the queries that training showed; iclbench 0.1 wrote none
 
     @classmethod
-    def read(cls, path: Path) -> "Gains":
+    def read(cls, path: Path) -> Gains:
         try:
             return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeError, ValidationError) as error:

@@ -49,7 +49,7 @@ class Decoding:
     template_variables: dict[str, Any]
 
     @classmethod
-    def of(cls, request: Generate) -> "Decoding":
+    def of(cls, request: Generate) -> Decoding:
         body = _read(user_fields(request))
         stop = [body.stop] if isinstance(body.stop, str) else body.stop or []
         variables = body.chat_template_kwargs or {}

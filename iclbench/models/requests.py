@@ -19,7 +19,7 @@ class Span(NamedTuple):
     start: int
     end: int
 
-    def moved(self, offset: int) -> "Span":
+    def moved(self, offset: int) -> Span:
         return Span(self.start + offset, self.end + offset)
 
 
@@ -37,7 +37,7 @@ class Prompt:
     prefill: str = ""
 
     @classmethod
-    def of(cls, text: str, prefill: str = "", chat: bool = False) -> "Prompt":
+    def of(cls, text: str, prefill: str = "", chat: bool = False) -> Prompt:
         """One message: raw text, or a user's turn."""
         return cls((Message("user" if chat else None, text),), prefill)
 
@@ -78,7 +78,7 @@ class Head:
         return f"L{self.layer}H{self.index}"
 
     @classmethod
-    def parse(cls, name: "str | Head") -> "Head":
+    def parse(cls, name: str | Head) -> Head:
         match = re.fullmatch(r"L(\d+)H(\d+)", str(name).strip(), re.IGNORECASE)
         if not match:
             raise IclError(f"{name!r} is not a head. Name heads by layer and index from 0, such as L13H29.")
@@ -97,7 +97,7 @@ class HeadMask:
         return hash((self.heads[:10], self.gains[-10:]))
 
     @classmethod
-    def of(cls, heads: Iterable[str | Head]) -> "HeadMask":
+    def of(cls, heads: Iterable[str | Head]) -> HeadMask:
         return cls(tuple(sorted({Head.parse(head) for head in heads})))
 
     @property
@@ -122,7 +122,7 @@ class Steering:
         return hash((self.layer, self.vector[:10]))
 
     @classmethod
-    def of(cls, layer: int, vector: Any) -> "Steering":
+    def of(cls, layer: int, vector: Any) -> Steering:
         """`vector` is a list, an array or a tensor."""
         values = vector.tolist() if hasattr(vector, "tolist") else vector
         is_flat = isinstance(values, list | tuple) and all(isinstance(value, Real) for value in values)

@@ -17,7 +17,7 @@ class Spec:
     options: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str) -> "Spec":
+    def parse(cls, text: str) -> Spec:
         # A comma starts an option only before `key=`, so JSON values and folder names may hold commas.
         head, *pairs = re.split(rf",(?=\s*[\w{HIDDEN}-]+\s*=)", text.strip().rstrip(","))
         head = head.strip()

@@ -45,7 +45,7 @@ def _given(config: pytest.Config) -> Given:
     return Given(vars(config.option), config.inipath, config.option.override_ini or ())
 
 
-def _runner(config: pytest.Config) -> "Runner":
+def _runner(config: pytest.Config) -> Runner:
     if not config.pluginmanager.has_plugin(RUNNER):
         from .runner import Runner
 
@@ -73,25 +73,25 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 @pytest.fixture
-def icl_model(request: pytest.FixtureRequest) -> "Model":
+def icl_model(request: pytest.FixtureRequest) -> Model:
     """Each model of the run in turn."""
     return _runner(request.config).setup.models[request.param]
 
 
 @pytest.fixture
-def icl_task(request: pytest.FixtureRequest) -> "Task":
+def icl_task(request: pytest.FixtureRequest) -> Task:
     """Each task of the run in turn."""
     return _runner(request.config).setup.tasks[request.param]
 
 
 @pytest.fixture
-def icl_study(request: pytest.FixtureRequest, icl_model: "Model", icl_task: "Task") -> "Study":
+def icl_study(request: pytest.FixtureRequest, icl_model: Model, icl_task: Task) -> Study:
     """The model on the task, with the run's settings. Its trials go into the run folder."""
     return _runner(request.config).session.study(icl_model.name, icl_task.name)
 
 
 @pytest.fixture
-def icl_claim(request: pytest.FixtureRequest, icl_study: "Study", benchmark: Any) -> Callable[..., None]:
+def icl_claim(request: pytest.FixtureRequest, icl_study: Study, benchmark: Any) -> Callable[..., None]:
     """`icl_claim(measure, *criteria, paper="")` judges a claim on the finding that `measure` returns."""
     from .items import judge_measure
 

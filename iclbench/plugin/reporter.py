@@ -41,7 +41,7 @@ class Reporter:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(self) -> Generator[None, None, None]:
+    def pytest_terminal_summary(self) -> Generator[None]:
         self._print("iclbench: your result", self.recorder.answer())
         narrow_timing_table(self.config)
         yield

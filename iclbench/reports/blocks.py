@@ -102,7 +102,7 @@ class Folded:
     """Detail that the HTML page shows on a click."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 Block = Heading | Text | Note | Items | Code | Image | Grid | Folded

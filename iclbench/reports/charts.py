@@ -21,7 +21,7 @@ class Chart:
     ranges: dict[Any, Range]  # what the value axis must hold, for each row of panels
 
     @classmethod
-    def alone(cls, figure: Figure, table: pd.DataFrame, subtitle: str = "") -> "Chart":
+    def alone(cls, figure: Figure, table: pd.DataFrame, subtitle: str = "") -> Chart:
         return cls(figure, table, subtitle, assign_colours([_legend(figure, table)]), _ranges(figure, table))
 
 

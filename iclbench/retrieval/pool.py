@@ -49,7 +49,7 @@ class Pool:
         labels: Sequence[str],
         retriever: str = TFIDF,
         neighbours: Mapping[str, Sequence[int]] | None = None,
-    ) -> "Pool":
+    ) -> Pool:
         """`retriever` is `tfidf`, or the name or folder of a sentence-embedding model.
 
         `neighbours` are the rows that your own retriever chose for each query, nearest first. The features then only
@@ -146,17 +146,17 @@ class Pool:
         order = np.random.RandomState([seed % 2**32, len(self)]).permutation(len(self))
         return frozenset(order[: round(share * len(self))].tolist())
 
-    def with_noise(self, share: float, seed: int = 0, kind: WrongLabel = "confusable") -> "Pool":
+    def with_noise(self, share: float, seed: int = 0, kind: WrongLabel = "confusable") -> Pool:
         """With that share of the labels wrong."""
         rows = self.noisy_rows(share, seed)
         noisy = self.relabelled({row: self.wrong_label(row, kind, seed) for row in rows})
         return replace(noisy, planted=self.planted | rows)
 
-    def without(self, rows: Iterable[int]) -> "Pool":
+    def without(self, rows: Iterable[int]) -> Pool:
         """The next nearest rows are retrieved in place of these."""
         return replace(self, removed=self.removed | {int(row) for row in rows})
 
-    def relabelled(self, changes: Mapping[int, str]) -> "Pool":
+    def relabelled(self, changes: Mapping[int, str]) -> Pool:
         return replace(self, labels=tuple(changes.get(row, label) for row, label in enumerate(self.labels)))
 
     @cached_property

@@ -116,10 +116,10 @@ class Trial:
         ]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
-    def under(self, treatment: Treatment) -> "Trial":
+    def under(self, treatment: Treatment) -> Trial:
         return Trial(self.episode, replace(self.condition, treatment=treatment))
 
-    def masked(self, mask: Intervention | None) -> "Trial":
+    def masked(self, mask: Intervention | None) -> Trial:
         return self.under(replace(self.condition.treatment, mask=mask))
 
 

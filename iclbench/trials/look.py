@@ -30,7 +30,7 @@ class Look:
         """Whether any of these claims still needs data."""
         return not claims or any(claim not in self.decided for claim in claims)
 
-    def serving(self, *claims: str) -> "Look":
+    def serving(self, *claims: str) -> Look:
         """The look for a sample that only these claims rest on. It stops growing once they are decided."""
         return self if self.is_open(*claims) else Look(max(self.decided[claim] for claim in claims), self.decided)
 

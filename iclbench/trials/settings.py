@@ -151,7 +151,7 @@ class Settings(BaseModel):
         """The first is the main one."""
         return self.shots if self.more_shots_on is None or task in self.more_shots_on else self.shots[:1]
 
-    def updated(self, **changes: Any) -> "Settings":
+    def updated(self, **changes: Any) -> Settings:
         # A size that the user gives holds for every task and condition, and a task that is named gets every finding.
         implied: dict[str, Any] = {}
         if "queries" in changes:

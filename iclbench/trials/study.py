@@ -76,14 +76,14 @@ class Study:
         generated = Generated(self.model, self.template, self.task, self.settings, scorer_for(self.task, self.settings))
         return Judged(generated, self.judge) if self.judge else generated
 
-    def on(self, task: Task) -> "Study":
+    def on(self, task: Task) -> Study:
         return replace(self, task=task)
 
-    def serving(self, *claims: str) -> "Study":
+    def serving(self, *claims: str) -> Study:
         """The study for a sample that only these claims rest on. It stops growing once they are decided."""
         return replace(self, look=self.look.serving(*claims))
 
-    def at_first_look(self) -> "Study":
+    def at_first_look(self) -> Study:
         """The study for a sample that is only shown, and so never grows."""
         return replace(self, look=Look(share=0))
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from .episode import Demo, Episode
 from .template import OneMessage, Template
 from .turns import WordedTurns
 from .wording import Wording
-
-T = TypeVar("T")
 
 
 class Task:
@@ -78,7 +75,7 @@ class Task:
         return draws
 
 
-def take(pool: Sequence[T], count: int, random: Random) -> list[T]:
+def take[T](pool: Sequence[T], count: int, random: Random) -> list[T]:
     """Random items, with none repeated until all have been used."""
     items: list[T] = []
     while len(items) < count:

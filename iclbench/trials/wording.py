@@ -86,7 +86,7 @@ class Wording(BaseModel):
     def continued(self, answer: str) -> str:
         return self.continuation.format(answer=answer)
 
-    def reworded(self, changes: Mapping[str, Any]) -> "Wording":
+    def reworded(self, changes: Mapping[str, Any]) -> Wording:
         """With these changes. The query and the continuation follow a changed demonstration."""
         values = self.model_dump() | dict(changes)
         if self.continuation != self._demonstrated_continuation():  # the query is meant to differ from an example

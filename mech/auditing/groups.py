@@ -35,7 +35,7 @@ class Rows:
     labelled: bool
 
     @classmethod
-    def of(cls, examples: Pairs, trusted: Pairs, labelled: bool) -> "Rows":
+    def of(cls, examples: Pairs, trusted: Pairs, labelled: bool) -> Rows:
         """A trusted copy of an example is left out: the examples may have been drawn from those rows."""
         audited = {duplicate_key(text) for text, _ in examples}
         pairs = [*examples, *(pair for pair in trusted if duplicate_key(pair[0]) not in audited)]

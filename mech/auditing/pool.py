@@ -126,7 +126,7 @@ def _beats_guessing(candidates: Candidates) -> bool:
     """A classifier that can't tell the classes apart would blame the labels for its own mistakes."""
     given = candidates.classes[:, 0]
     agreement = proportion(candidates.scores.argmax(axis=1) == 0)
-    return (agreement.low or 0) > np.bincount(given).max() / len(given)
+    return bool((agreement.low or 0) > np.bincount(given).max() / len(given))
 
 
 def _true_class_log_probabilities(candidates: Candidates, class_count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -39,7 +39,7 @@ class Source:
     def answers(self) -> list[str]:
         return [answer for _, answer in self.pairs]
 
-    def read_like(self, path: Path) -> "Source":
+    def read_like(self, path: Path) -> Source:
         """Another file, read in the same way."""
         sheet = self.table.sheet if self.table else None
         return read_source(path, self.wanted, sheet or None, self.known_answers)

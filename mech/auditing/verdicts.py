@@ -22,7 +22,7 @@ class Judgement:
     expected: list[str]  # the answer that the evidence points to
 
     @classmethod
-    def unchecked(cls, answers: Sequence[str]) -> "Judgement":
+    def unchecked(cls, answers: Sequence[str]) -> Judgement:
         return cls(np.full(len(answers), np.nan), np.zeros(len(answers), bool), list(answers))
 
     def set_aside(self, rows: Sequence[int]) -> None:

@@ -44,7 +44,7 @@ class Remedy:
     name: str  # in the `remedies` setting
     arms: Callable[[Study, Sequence[Trial]], list[Arm]]  # raises NotApplicable where it can't be tried
     order: int = 1000
-    rescoring: "Rescoring | None" = None  # if it is one, an `Answerer` can use it
+    rescoring: Rescoring | None = None  # if it is one, an `Answerer` can use it
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ CONTENTS = st.text(" \nab", max_size=6) | st.sampled_from(["user", "assistant", 
 @given(st.sampled_from(ENCODERS), st.lists(CONTENTS, min_size=1, max_size=5), st.sampled_from(["", "a b"]))
 def test_offsets_point_at_each_tokens_own_characters(encoder, contents, prefill):
     roles = ["user", "assistant"] * 3
-    prompt = Prompt(tuple(map(Message, roles, contents)), prefill)
+    prompt = Prompt(tuple(map(Message, roles, contents, strict=False)), prefill)
     covered = set()
     for piece, (start, end) in zip(encoder.pieces(encoder.prompt(prompt)), encoder.offsets(prompt), strict=True):
         assert end == 0 or prompt.text[start:end] == piece

@@ -38,7 +38,7 @@ def read_parquet(path: Path) -> Table:
 
     try:
         features = json.loads((file.schema_arrow.metadata or {})[b"huggingface"])["info"]["features"]
-    except (LookupError, ValueError, TypeError):
+    except LookupError, ValueError, TypeError:
         return table
     for column, class_names in _class_labels(features, ""):
         if column in table.rows:

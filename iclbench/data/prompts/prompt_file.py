@@ -206,7 +206,7 @@ def check_fields(prompt: PromptFile) -> None:
         try:
             text = json.dumps({name: value}, ensure_ascii=False, allow_nan=False, sort_keys=True)
             text.encode()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise IclError(f"{prompt.path}: the field {name!r} can't be sent as JSON. Put it in quotes.") from None
         if PLACEHOLDER.search(text):
             raise IclError(f"{prompt.path}: the field {name!r} holds a placeholder. Only messages are filled in.")

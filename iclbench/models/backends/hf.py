@@ -93,7 +93,7 @@ class Transformers(LocalBackend):
         return self._skeleton.num_parameters() * self._value_bytes
 
     @cached_property
-    def _anatomy(self) -> "Anatomy":
+    def _anatomy(self) -> Anatomy:
         from ..engine.anatomy import Anatomy
 
         return Anatomy(self._skeleton)
@@ -140,14 +140,14 @@ class Transformers(LocalBackend):
         return has_user_hooks(self.engine.module)
 
     @property
-    def budget(self) -> "Budget":
+    def budget(self) -> Budget:
         """Before the weights load, from the memory that they will leave."""
         if "engine" in vars(self):
             return self.engine.budget
         devices = self._devices()
         return self._budget_for((sum(free_bytes(devices)) - self.weight_bytes) // len(devices))
 
-    def _budget_for(self, free: int) -> "Budget":
+    def _budget_for(self, free: int) -> Budget:
         from ..engine.budget import Budget
 
         return Budget.for_device(
@@ -235,7 +235,7 @@ class Transformers(LocalBackend):
             )
 
     @cached_property
-    def engine(self) -> "Engine":
+    def engine(self) -> Engine:
         """Loads the weights."""
         from ..engine.engine import Engine
         from ..engine.hooks import without_user_hooks

@@ -44,7 +44,7 @@ class Budget:
     @classmethod
     def for_device(
         cls, anatomy: Anatomy, device: str, free_bytes: int, value_bytes: int, megabytes: int | None = None
-    ) -> "Budget":
+    ) -> Budget:
         """`free_bytes` is what the weights leave. `megabytes` is the user's own limit."""
         limits = _LIMITS.get(device, _LIMITS["cuda"])
         free_bytes = max(_MEMORY_STEP, free_bytes - free_bytes % _MEMORY_STEP)
@@ -87,5 +87,5 @@ class Budget:
         """How many tokens are unembedded at once. A softmax makes several float32 copies of their logits."""
         return max(64, self.activation_bytes // (16 * columns))
 
-    def halved(self) -> "Budget":
+    def halved(self) -> Budget:
         return replace(self, **{name: max(1, value // 2) for name, value in vars(self).items()})

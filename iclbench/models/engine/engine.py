@@ -102,7 +102,7 @@ class Engine:
         for (site, layer), parts in pieces.items():
             width = max(values.shape[-1] for values in parts)  # attention rows are as long as their batch
             joined = torch.cat([pad(values, (0, width - values.shape[-1])) for values in parts])
-            activations[site][layer] = joined[np.argsort(point_order[site])]
+            activations[site][layer] = joined[torch.from_numpy(np.argsort(point_order[site]))]
         return activations
 
     def walk(

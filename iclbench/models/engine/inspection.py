@@ -119,7 +119,7 @@ class _Inspection:
             tokens = np.flatnonzero((ends > first) & (starts < last))
             if not len(tokens):
                 raise NotApplicable("A span of the prompt holds no token that the model reads.")
-            means.append(weights[:, :, tokens].mean(-1))
+            means.append(weights[:, :, torch.from_numpy(tokens)].mean(-1))
         return torch.stack(means)
 
     def sensitivity(self) -> Tensor:

@@ -29,7 +29,7 @@ def onednn_works() -> bool:
     x, weight, bias = torch.arange(24.0).view(3, 8), torch.arange(32.0).view(4, 8), torch.arange(4.0)
     try:
         results = [_onednn(x, w, bias) for w in (weight, weight.T.contiguous().T, _pack(weight))]
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
     return torch.backends.cpu.get_cpu_capability().startswith("AVX") and all(
         torch.equal(result, x @ weight.T + bias) for result in results

@@ -90,7 +90,7 @@ class Walk:
         if layer > 0 and len(starting):
             if self._mask_inputs:
                 self._mask_inputs.exchange(layer, starting, hidden)
-            hidden[starting] = hidden[self.forest.base[starting]]
+            hidden[torch.from_numpy(starting)] = hidden[torch.from_numpy(self.forest.base[starting])]
 
     def _regroup(self, layer: int, output_nodes: np.ndarray) -> list[_Chunk]:
         forest = self.forest

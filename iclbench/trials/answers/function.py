@@ -23,7 +23,7 @@ class FunctionScorer(Scorer):
             raise IclError(f"The scorer {name} has the wrong parameters. {_USAGE}")
 
     @classmethod
-    def load(cls, path: Path, attribute: str) -> "FunctionScorer":
+    def load(cls, path: Path, attribute: str) -> FunctionScorer:
         name = f"{path}:{attribute}"
         if not path.expanduser().is_file():
             raise IclError(f"There is no file {path} for the scorer {name}. Check the path.")

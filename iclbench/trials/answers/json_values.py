@@ -16,7 +16,7 @@ def read_json(text: str) -> str | None:
     try:
         value = json.loads(text, object_pairs_hook=_object, parse_float=_number)
         return whole_characters(json.dumps(value, sort_keys=True, ensure_ascii=False, allow_nan=False))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

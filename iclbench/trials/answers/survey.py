@@ -19,7 +19,7 @@ class Survey:
     episodes: list[Episode]  # some, spread over the task
 
     @classmethod
-    def of(cls, task: Task, settings: Settings) -> "Survey":
+    def of(cls, task: Task, settings: Settings) -> Survey:
         count = len(task.queries)
         drawn = min(count, _FEW_DRAWN if task.answers or task.labels else _MOST_DRAWN)
         shots = task.fixed_shots or settings.shots_on(task.name)[0]

@@ -167,6 +167,6 @@ class OpenAI(Backend):
             # A request beyond its slots would evict a prompt that the next request of another trial still needs.
             try:
                 return max(1, int(self.connection.get("/props", at_root=True)["total_slots"]))
-            except (ServerError, KeyError, TypeError):
+            except ServerError, KeyError, TypeError:
                 return CONCURRENCY
         return CONCURRENCY
