@@ -29,13 +29,18 @@ TERMS = {
 }
 
 
+def hundredths(share: float) -> int:
+    """Rounded before it is scaled, so that what prints as 0.23 elsewhere is never 22 points."""
+    return round(100 * round(float(share), 2))
+
+
 def in_hundredths(estimate: Estimate, unit: str) -> str:
     """Such as `14 points (9 to 19)`."""
     if estimate.value is None:
         return "–"
-    text = f"{round(100 * estimate.value)}{unit}"
+    text = f"{hundredths(estimate.value)}{unit}"
     if estimate.low is not None and estimate.high is not None:
-        text += f" ({round(100 * estimate.low)} to {round(100 * estimate.high)})"
+        text += f" ({hundredths(estimate.low)} to {hundredths(estimate.high)})"
     return text
 
 

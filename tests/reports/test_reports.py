@@ -10,6 +10,7 @@ from iclbench import load_run
 from iclbench.cli.main import main
 from iclbench.reports import export
 from iclbench.reports.blocks import Code, Grid, Link, Phrase, Text, markdown, plain
+from iclbench.reports.costs import hundredths
 from iclbench.reports.older_runs import modernised
 from iclbench.runs.results import ClaimResult, Evidence
 
@@ -113,3 +114,9 @@ def test_an_older_claim_shows_the_part_that_decided_it(stored):
     assert claim.reason == (
         "Gain for vulnerability is 0.04 [0.01, 0.06], which is not clearly above 0.03. About 137 queries would decide."
     )
+
+
+def test_points_round_as_shares_do():
+    for thousandths in range(-995, 1000, 10):
+        share = thousandths / 1000
+        assert hundredths(share) == int(f"{share:.2f}".replace(".", ""))
