@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from transformers import AutoModelForCausalLM
 
 from iclbench.mech import Masks, ablate, head_scores
 from iclbench.mech.heads import KINDS
+from iclbench.models.common_prefix import shared_length
 from iclbench.trials.episode import Episode, Trial, corruptions, sweep
 from iclbench.trials.study import Study
 
@@ -49,7 +49,7 @@ def stock(module: Any, study: Study, episode: Episode) -> np.ndarray:
     other = replace(episode, demos=tuple(replace(demo, wrong=demo.by_rule[third_rule]) for demo in episode.demos))
     texts = [study.prompt(trial).text for trial in sweep([episode]) + corruptions([other])]
     right, wrong = (tokenizer.encode(f" {answer}\n") for answer in (episode.answer, episode.rival))
-    common = len(commonprefix([right, wrong]))
+    common = shared_length([right, wrong])
     rows = [torch.tensor(tokenizer.encode(text) + right[:common]) for text in texts]
     seen = run_hooked(module, rows)
     prompts = torch.arange(len(rows))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import inf
-from os.path import commonprefix
 
+from .common_prefix import shared_text
 from .requests import Capture, Generate, Inspect, Intervention, PatchSpans, Request, Score
 
 CHARS_PER_TOKEN = 2.5  # on the low side, as prompts full of digits are
@@ -43,12 +43,12 @@ class Costs:
                 return (1 + len(request.variants)) * count(text)
             tokens = count(text.removeprefix(shared))
             for variant in request.variants:
-                tokens += count(variant.text.removeprefix(commonprefix([variant.text, text])))
+                tokens += count(variant.text.removeprefix(shared_text(variant.text, text)))
             return tokens
         if isinstance(request, PatchSpans):
             if not self.shares_prefixes:
                 return (2 + len(request.spans)) * count(text)
-            ending = count(request.target.text.removeprefix(commonprefix([request.target.text, text])))
+            ending = count(request.target.text.removeprefix(shared_text(request.target.text, text)))
             patched = sum(1 if span.token == "last token" else ending for span in request.spans)
             return count(text.removeprefix(shared)) + ending + patched
         return inf  # a patching sweep and training are a batch by themselves
@@ -90,7 +90,7 @@ def _with_shared_text[R: Request](requests: list[R]) -> Iterator[tuple[R, str]]:
     last_text: dict[Intervention | None, str] = {}
     for request in requests:
         text = request.prompt.text
-        yield request, commonprefix([text, last_text.get(request.mask, "")])
+        yield request, shared_text(text, last_text.get(request.mask, ""))
         last_text[request.mask] = text
 
 

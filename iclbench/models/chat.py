@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
 
 from ..errors import IclError, NotApplicable, first_line
+from .common_prefix import shared_length
 from .requests import Message, Prompt
 
 # Some templates print today's date, which would make every day's prompts differ. transformers lets only plain data
@@ -110,7 +110,7 @@ class ChatTemplate:
             mark_characters += len(match[0]) - len(core)
             # White space that the template kept belongs to the message too.
             first = start - len(leading) if text.endswith(leading, 0, start) else start
-            last = end + len(commonprefix([trailing, text[end : end + len(trailing)]]))
+            last = end + shared_length([trailing, text[end : end + len(trailing)]])
             shift = span.start + len(leading) - start
             origins[first:last] = range(first + shift, last + shift)
         length = len(prompt.text)

@@ -109,6 +109,7 @@ class Checkpoint:
         here = Path(__file__).parent
         names = [
             "chat.py",
+            "common_prefix.py",
             "encoding.py",
             "fields.py",
             "local_fields.py",

@@ -11,7 +11,8 @@ from ..errors import NotApplicable
 from .backend import Backend
 from .batching import CHARS_PER_TOKEN
 from .billing import estimated_tokens
-from .encoding import Tokens, shared_length
+from .common_prefix import shared_length
+from .encoding import Tokens
 from .fields import token_limit
 from .requests import (
     Capture,

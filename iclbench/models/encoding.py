@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any
 
 from ..errors import IclError, NotApplicable
 from .chat import ChatTemplate, opens_thinking
+from .common_prefix import shared_length
 from .local_fields import Decoding
 from .requests import Generate, PatchSweep, Prompt, Readout, Score, Span
 
@@ -20,10 +20,6 @@ class Scored:
 
     sequences: tuple[Tokens, ...]
     start: int
-
-
-def shared_length(sequences: Sequence[Any]) -> int:
-    return len(commonprefix(sequences))
 
 
 class Encoder:

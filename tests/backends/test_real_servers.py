@@ -13,6 +13,7 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -53,7 +54,7 @@ def plain_scores(module, encode, text, continuations):
     import torch
 
     sequences = [encode(text + continuation) for continuation in continuations]
-    start = len(os.path.commonprefix([encode(text), *sequences]))
+    start = len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(encode(text), *sequences, strict=False))))
     scores = []
     for tokens in sequences:
         logprobs = module(torch.tensor([tokens])).logits[0].log_softmax(-1)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
-from os.path import commonprefix
 from typing import NamedTuple
 
+from ...models.common_prefix import shared_text
 from ...trials.turns import AnswerForm
 from ..columns import OUTPUTS
 from ..examples import fold
@@ -111,7 +111,7 @@ def _shared_form(turns: Sequence[str], answers: Collection[str]) -> AnswerForm |
 
 def _openings(turns: Sequence[str]) -> list[str]:
     """What all turns begin with, cut between words, longest first."""
-    shared = commonprefix(list(turns))
+    shared = shared_text(*turns)
     cuts = [match.end() for match in re.finditer(r"\W", shared)][-NEAREST_CUTS:]
     return [shared[:cut] for cut in reversed([0, *cuts])]
 

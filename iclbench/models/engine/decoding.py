@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from ..encoding import Tokens, shared_length
+from ..common_prefix import shared_length
+from ..encoding import Tokens
 from ..requests import Intervention
 from .attention import Formula, additive, handled_by
 from .engine import Engine

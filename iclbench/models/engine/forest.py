@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ..encoding import Tokens, shared_length
+from ..common_prefix import shared_length
+from ..encoding import Tokens
 from ..requests import Intervention
 
 Point = tuple[int, int]  # a sequence's index, and a position in it

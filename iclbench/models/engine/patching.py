@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ...errors import NotApplicable
-from ..encoding import Encoder, Tokens, shared_length
+from ..common_prefix import shared_length
+from ..encoding import Encoder, Tokens
 from ..requests import LayerSpan, PatchSpans, PatchSweep
 from .engine import Engine, LogitReader
 from .forest import Patch, Point, TokenSequence

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..encoding import Tokens, shared_length
+from ..common_prefix import shared_length
+from ..encoding import Tokens
 from ..requests import Intervention
 from .forest import Forest, Path
 

@@ -4,7 +4,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ...billing import Bill, estimated_length
-from ...encoding import shared_length
+from ...common_prefix import shared_length
 from ...requests import Prompt, Score
 from .replies import log_probability
 from .scoring import Scorer

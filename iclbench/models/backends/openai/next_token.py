@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from ....errors import IclError
 from ...billing import Bill, estimated_length, estimated_tokens
 from ...chat import opens_thinking
-from ...encoding import Scored, Tokens, shared_length
+from ...common_prefix import shared_length
+from ...encoding import Scored, Tokens
 from ...requests import Message, Prompt, Score
 from ...token_tree import Branch, branches, totals
 from .generation import TEMPLATE_VARIABLES, as_json
