@@ -54,9 +54,11 @@ def collect(study: Study) -> Data:
 def estimate(data: Data) -> Finding:
     finding, flips = Finding(), data.flips()
     flips = flips[~flips.rules_agree]
-    share = finding.add("adoption", proportion(flips.adopted, flips.cluster), paper=PAPER_ADOPTION)
+    finding.add("adoption", proportion(flips.adopted, flips.cluster), paper=PAPER_ADOPTION)
     if data.sweep.decoy.isna().all():
-        finding.cannot_measure("over_decoy", because=f"This task has no decoy. The share that adopts is {share}.")
+        finding.cannot_measure(
+            "over_decoy", because="This task has no decoy: a third answer to compare with."
+        )
         return finding
     finding.add("decoy", proportion(flips.decoyed, flips.cluster))
     finding.add("over_decoy", difference(flips.adopted.astype(int) - flips.decoyed.astype(int), flips.cluster))

@@ -7,7 +7,7 @@ Probes find both rules in layers 5 to 20. The logit lens stays near zero until t
     corrupted        0.498         0.26
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -131,7 +131,8 @@ def _lead(probes: Probes, control: str) -> Estimate:
 
 def _depth(curves: np.ndarray) -> Estimate:
     """`mean_rise_depth` of the mean curve, which is a ratio of two means."""
-    return fieller((1 + 1 / curves.shape[1]) * curves[:, -1] - curves.mean(1), curves[:, -1])
+    depth = fieller((1 + 1 / curves.shape[1]) * curves[:, -1] - curves.mean(1), curves[:, -1])
+    return depth if depth.high is None else replace(depth, high=min(depth.high, 1))  # no rise follows the last layer
 
 
 def _estimate_separation(finding: Finding, probes: Probes, lens: np.ndarray) -> None:

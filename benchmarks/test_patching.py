@@ -22,6 +22,7 @@ from iclbench.trials.look import Cap
 from iclbench.trials.study import Study
 
 SMALLEST = 0.25  # in logits, for every claim. At even odds that is 6 points of probability.
+CHANGE = "logits gained by the true answer"  # on figures, where LD would be jargon
 EXPLANATION = """Paper B shows a true and a false sentence, then announces the "correct" or the "incorrect" answer.
 Copying activations from the first run into the second shows where that word acts. LD is logit(true) − logit(false).
 Any changed word leaves some trace, so each effect must exceed that of a placebo: "right" in place of "incorrect"."""
@@ -213,9 +214,9 @@ def _show_papers_figures(data: Data, finding: Finding) -> None:
     roles = {"x": "instruction", "y": "probability", "hue": "answer", "column": "order", "row": "fact"}
     finding.figure("bars", "behaviour", bars, "Answers to the paper's two facts", **roles)
     for fact, grid in data.grids.items():
-        cells = grid.rename(columns={"recovered": "change in LD"})
+        cells = grid.rename(columns={"recovered": CHANGE})
         # Where the instruction hardly moves LD, a share of that would only magnify noise.
-        value = "effect" if (cells.clean - cells.corrupted).abs().min() >= SMALLEST else "change in LD"
+        value = "effect" if (cells.clean - cells.corrupted).abs().min() >= SMALLEST else CHANGE
         cells = cells[["order", "component", "layer", "position", "token", "logit_diff", value]]
         roles = {"x": "position", "y": "layer", "hue": value, "column": "component", "row": "order", "labels": "token"}
         finding.figure("heatmap", fact.true.lower(), cells, f"{fact}, not {fact.false}", **roles)
@@ -232,14 +233,14 @@ def _show_spans(data: Data, finding: Finding) -> None:
         fact_kinds = [fact.kind for fact in data.pool.known[: len(effects)]]
         for kind, values in pd.Series(by_fact(effects)["fact_gap"]).groupby(np.array(fact_kinds)):
             kinds.append({"swap": swap, "kind": kind, **_bar(mean(values))})
-    roles = {"x": "layers", "y": "change in LD", "hue": "swap", "column": "token", "row": "component"}
+    roles = {"x": "layers", "y": CHANGE, "hue": "swap", "column": "token", "row": "component"}
     finding.figure("bars", "spans", pd.DataFrame(cells), "Patching half of the layers at once", **roles)
-    roles = {"x": "kind", "y": "change in LD", "hue": "swap"}
+    roles = {"x": "kind", "y": CHANGE, "hue": "swap"}
     finding.figure("bars", "kinds", pd.DataFrame(kinds), "The effect by kind of fact", **roles)
 
 
 def _bar(change: Estimate) -> dict[str, float | None]:
-    return plotted(change, "change in LD")
+    return plotted(change, CHANGE)
 
 
 BENCHMARK = Benchmark(

@@ -64,7 +64,7 @@ def show(sweep: pd.DataFrame, finding: Finding) -> None:
     means = drops.mean(0)
     finding.answer = (
         f"The wrong example costs from {means.min() * 100:.0f} points at position {means.argmin()} "
-        f"to {means.max() * 100:.0f} at position {means.argmax()}."
+        f"to {means.max() * 100:.0f} at position {means.argmax()}, where the first is 0."
     )
     finding.figure("bars", "drops", pd.DataFrame(bars), "The drop at each position", x="position", y="drop")
 

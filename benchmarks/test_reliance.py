@@ -66,9 +66,9 @@ def estimate(data: Data) -> Finding:
 def show(data: Data, finding: Finding) -> None:
     gain = finding.estimate("gain_from_examples")
     without, with_examples = (finding.estimate("accuracy", shots=shots) for shots in (0, data.main_shots))
-    finding.answer = (
-        f"On {data.task}, accuracy is {percent(without)} with no examples and {percent(with_examples)} with "
-        f"{data.main_shots}. Guessing gives {data.chance:.0%}."
+    finding.answer = (  # with its size, as a finding that asks more shows another clean accuracy
+        f"On a sample of {len(data.clean[0])} from {data.task}, accuracy is {percent(without)} with no examples and "
+        f"{percent(with_examples)} with {data.main_shots}. Guessing gives {data.chance:.0%}."
     )
     if not positive("gain_from_examples").is_met(gain):
         finding.cautions.append(

@@ -123,4 +123,5 @@ def _linked_verdict(results: Results, claim: ClaimResult) -> Inline:
     link = Link(claim.verdict, f"#{section_anchor(results, claim)}")
     if not has_deciding_number(claim):
         return link
-    return Phrase([link, f"\n{claim.parts[0].name}:\n{claim.estimate}"])
+    name = claim.parts[0].name.removesuffix(",")  # it is worded to open a sentence
+    return Phrase([link, f"\n{name}:\n{claim.estimate}"])

@@ -67,15 +67,17 @@ def _finding(results: Results, finding: Judged) -> Text:
     said_elsewhere = cost_sections(results) + [section for section in answered if section.summary]
     lines = [answer_of(results, section) for section in answered if section not in said_elsewhere]
     for claims in finding.by_claim():
-        lines.append(f"- {claims[0].statement} {_verdicts(claims)}")
+        lines.append(f"- {claims[0].statement} {_verdicts(results, claims)}")
         # Without an answer, the reasons are what gives the numbers. That of a claim not run is the option to add.
         explained = [claim for claim in claims if not answered or claim.verdict == "not run"]
         lines += [f"  {reason}" for reason in dict.fromkeys(_reason(claim, claims) for claim in explained)]
     return Text("\n  ".join([finding.title, *lines]))
 
 
-def _verdicts(claims: Sequence[ClaimResult]) -> str:
+def _verdicts(results: Results, claims: Sequence[ClaimResult]) -> str:
     """Such as `Reproduced on operator, fake-word; inconclusive on tickets.`"""
+    if len(claims) == 1 and claims[0].task not in results.provenance.get("tasks", {}):  # it has material of its own
+        return f"{claims[0].verdict.capitalize()}."
     clauses = []
     for verdict in MEANINGS:
         if tasks := [claim.task for claim in claims if claim.verdict == verdict]:
