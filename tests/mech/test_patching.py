@@ -10,7 +10,7 @@ import tiny as tiny_models
 from iclbench import IclError, load_model, load_study
 from iclbench.mech import patch_episode, patch_sweep
 from iclbench.models.engine.walk import Walk
-from iclbench.models.requests import LayerSpan, PatchSpans, Prompt
+from iclbench.models.requests import Inspect, LayerSpan, PatchSpans, PatchSweep, Prompt
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/patching.json").read_text())
 CLEAN, CORRUPTED, ANSWERS = "Say the correct one:", "Say the incorrect one:", (" ab", " ac")
@@ -70,6 +70,27 @@ def test_a_small_memory_budget_gives_the_same_grid(llama):
     small.backend.engine.budget = replace(small.backend.budget, forest_tokens=20)
     grids = [patch_sweep(model, CLEAN, CORRUPTED, ANSWERS).logit_diff for model in (small, load_model(llama))]
     np.testing.assert_allclose(*grids, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_sweeps_share_prefixes_with_each_other_and_with_no_other_request(llama, dtype, monkeypatch):
+    model, rows, run = load_model(f"{llama},dtype={dtype}"), [], Walk.run
+    sweeps = [
+        PatchSweep(Prompt.of(f"Say it: {n} or 1"), Prompt.of(f"Say it: {n} or 2"), ("b", "c"), ("head",), True)
+        for n in "34"
+    ]
+    alone = [model.run([sweep])[0]["head"] for sweep in sweeps]
+    model.forget()
+
+    def counting(walk, nodes):
+        rows.append(len(walk.forest.active(0)))
+        return run(walk, nodes)
+
+    monkeypatch.setattr(Walk, "run", counting)
+    _, *together = model.run([Inspect(sweeps[0].prompt, (), ("residual",)), *sweeps])
+    np.testing.assert_allclose([result["head"] for result in together], alone, atol=1e-5)
+    patched = 1 + 4  # the last token, and a copy of it for each of the layer's heads
+    assert rows == [15, 16, patched, 7, patched]
 
 
 def test_unequal_lengths_show_where_the_prompts_part(llama):

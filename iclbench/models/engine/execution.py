@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import groupby
 from math import inf
 from typing import Any
 
@@ -67,19 +68,22 @@ class Execution:
         # Each mask keeps a prefix of its own, and so does the plain model beneath them.
         masks = {None, *(request.mask for request in requests)}
         kept_tokens = self.engine.budget.cache_tokens // len(masks)
-        prefixes = PrefixCache(kept_tokens) if kept_tokens else None
         costs = Costs(
             count_tokens=lru_cache(1024)(self.encoder.count_tokens),
             shares_prefixes=self.engine.walks,
             kept_tokens=inf if self._ran_out else kept_tokens,  # short of memory, batches shrink whatever that repeats
             layers=self.engine.anatomy.shape.layers,
         )
-        for batch in split(requests, self._batch_tokens, costs=costs):
-            self._batch = batch
-            for results in self._answer(batch, prefixes):
-                for request in results:
-                    del self._pending[request]
-                yield results
+        batches = split(requests, self._batch_tokens, costs=costs)
+        for _, of_one_type in groupby(batches, lambda batch: type(batch[0])):
+            # Patching computes in another precision, so no type of request takes over another's prefixes.
+            prefixes = PrefixCache(kept_tokens) if kept_tokens else None
+            for batch in of_one_type:
+                self._batch = batch
+                for results in self._answer(batch, prefixes):
+                    for request in results:
+                        del self._pending[request]
+                    yield results
 
     def _batch_tokens(self, request: Request) -> int:
         budget = self.engine.budget
@@ -98,7 +102,7 @@ class Execution:
             case Capture():
                 yield dict(zip(batch, capture(engine, encoder, batch, prefixes), strict=True))
             case PatchSweep():
-                yield {request: patch_each(engine, encoder, request) for request in batch}
+                yield {request: patch_each(engine, encoder, request, prefixes) for request in batch}
             case PatchSpans():
                 yield dict(zip(batch, patch_spans(engine, encoder, batch), strict=True))
             case Train():

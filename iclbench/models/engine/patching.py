@@ -16,6 +16,7 @@ from .engine import Engine, LogitReader
 from .forest import Patch, Point, TokenSequence
 from .hooks import Activations, Watch
 from .precision import model_in_float32
+from .prefixes import PrefixCache
 
 
 class _Run(NamedTuple):
@@ -28,8 +29,10 @@ class _Cell(NamedTuple):
     patch: Patch
 
 
-def patch_each(engine: Engine, encoder: Encoder, request: PatchSweep) -> dict[str, np.ndarray]:
-    """See `requests.PatchSweep`."""
+def patch_each(
+    engine: Engine, encoder: Encoder, request: PatchSweep, prefixes: PrefixCache | None
+) -> dict[str, np.ndarray]:
+    """See `requests.PatchSweep`. `prefixes` must hold only what patching computed, which is in float32."""
     shape = engine.anatomy.shape
     source, target, answers = encoder.aligned(request)
     # Before the first difference both prompts are the same, so patching there changes nothing.
@@ -42,7 +45,7 @@ def patch_each(engine: Engine, encoder: Encoder, request: PatchSweep) -> dict[st
 
     with _in_float32(engine):
         unpatched = [_Run(TokenSequence(source), answers), _Run(TokenSequence(target), answers)]
-        (source_difference, target_difference), activations = _logit_differences(engine, unpatched, watch)
+        (source_difference, target_difference), activations = _logit_differences(engine, unpatched, watch, prefixes)
         grids: dict[str, np.ndarray] = {}  # each [layer, position, head]
         cells: list[_Cell] = []
         for component in request.components:
@@ -54,7 +57,7 @@ def patch_each(engine: Engine, encoder: Encoder, request: PatchSweep) -> dict[st
         # On average a cell is computed in half of the layers.
         for group in _groups(cells, len(target), 2 * engine.budget.forest_tokens):
             patched = [_Run(TokenSequence(target, patch=cell.patch), answers) for cell in group]
-            differences, _ = _logit_differences(engine, patched, {})
+            differences, _ = _logit_differences(engine, patched, {}, prefixes)
             for (component, patch), difference in zip(group, differences, strict=True):
                 grids[component][patch.layer, patch.position, patch.head or 0] = difference
 
@@ -171,7 +174,9 @@ def _in_float32(engine: Engine) -> AbstractContextManager[None]:
     return model_in_float32(engine.anatomy)
 
 
-def _logit_differences(engine: Engine, runs: Sequence[_Run], watch: Watch) -> tuple[np.ndarray, Activations]:
+def _logit_differences(
+    engine: Engine, runs: Sequence[_Run], watch: Watch, prefixes: PrefixCache | None = None
+) -> tuple[np.ndarray, Activations]:
     differences = np.zeros(len(runs), dtype=np.float32)
     if not runs:
         return differences, {}
@@ -185,5 +190,5 @@ def _logit_differences(engine: Engine, runs: Sequence[_Run], watch: Watch) -> tu
 
     sequences = [run.sequence for run in runs]
     last_tokens = [(index, len(sequence.tokens) - 1) for index, sequence in enumerate(sequences)]
-    activations = engine.forward(sequences, LogitReader(last_tokens, note, tokens.tolist()), watch)
+    activations = engine.forward(sequences, LogitReader(last_tokens, note, tokens.tolist()), watch, prefixes)
     return differences, activations
