@@ -24,6 +24,12 @@ def prepare_for_torch() -> None:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
+def reuse_freed_memory() -> None:
+    """glibc maps new pages for any block larger than those freed so far, up to 32 MiB. Freeing one such block now
+    spares a first sweep, whose tensors grow from layer to layer, most of its page faults."""
+    bytes(31 << 20)
+
+
 def take_share(place: int, workers: int) -> None:
     """Limit this process, one of several workers, to its own cores and GPUs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

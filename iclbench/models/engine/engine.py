@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ...errors import NotApplicable
+from ..devices import reuse_freed_memory
 from .anatomy import Anatomy
 from .budget import Budget
 from .embedding import Embedding, float32_unembedding
@@ -50,6 +51,7 @@ class Engine:
         self.module = module.eval().requires_grad_(False)
         self.anatomy, self.budget = Anatomy(module), budget
         accelerate_products(module)
+        reuse_freed_memory()
         self.embedding = Embedding(self.anatomy)
         self.device = self.embedding.device
         self.lower_layers = LowerLayers()
