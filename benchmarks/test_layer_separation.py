@@ -16,7 +16,7 @@ from iclbench.errors import NotApplicable
 from iclbench.findings.benchmark import Benchmark, Claim
 from iclbench.findings.criterion import positive
 from iclbench.findings.finding import Finding, group_means
-from iclbench.mech.internals import internals, readout_kind
+from iclbench.mech.internals import inspect_lens_with_heads, readout_kind
 from iclbench.mech.lens import logit_lens, mean_rise_depth, rise_depth
 from iclbench.mech.probes import Probes, train_probes
 from iclbench.stats.intervals import Estimate, difference, fieller, jackknife, mean
@@ -69,7 +69,7 @@ def collect(study: Study) -> Data:
     study.require_competence()
     first = study.at_first_look().sample.for_internals()
     if has_heads:
-        internals(study, first)  # the heads finding reads the same prompts, and they are cheapest together
+        inspect_lens_with_heads(study, first)
     probes, why_no_probes = None, ""
     try:
         probes = train_probes(study.serving("wrong_rule_encoded", "encoded_before_decided"))

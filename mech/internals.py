@@ -18,19 +18,28 @@ UNRELATED = (" banana", " window", " violin", " cloud", " pepper", " uncle", " h
 
 
 def internals(study: Study, episodes: Sequence[Episode]) -> list[dict[str, np.ndarray]]:
-    """For each episode, the lens and all that `Inspect` has on heads. `unrelated` is attribution to such a word."""
-    requests = []
-    for episode in episodes:
-        of_answer = at_readout(study, episode, readout_parts(study))
-        assert of_answer.readout
-        word = UNRELATED[crc32(f"{episode.query_id}#{episode.rollout}".encode()) % len(UNRELATED)]
-        of_word = replace(of_answer, parts=("attribution",), readout=replace(of_answer.readout, instead=word))
-        requests += [of_answer, of_word, _attention_to_examples(study, episode, _corrupted_under_each_rule(episode))]
-    results = study.model.run(requests)
+    """For each episode, all that `Inspect` has on heads. `unrelated` is attribution to such a word."""
+    results = study.model.run(_about_heads(study, episodes))
     merged = []
     for readout, unrelated, attention in zip(results[::3], results[1::3], results[2::3], strict=True):
         merged.append(readout | attention | {"unrelated": unrelated["attribution"]})
     return merged
+
+
+def inspect_lens_with_heads(study: Study, episodes: Sequence[Episode]) -> None:
+    """Ahead of their use: they read the same prompts, and so are cheapest together."""
+    study.model.run([*_about_heads(study, episodes), *(at_readout(study, episode, ("lens",)) for episode in episodes)])
+
+
+def _about_heads(study: Study, episodes: Sequence[Episode]) -> list[Inspect]:
+    requests = []
+    for episode in episodes:
+        of_answer = at_readout(study, episode, ("attribution",))
+        assert of_answer.readout
+        word = UNRELATED[crc32(f"{episode.query_id}#{episode.rollout}".encode()) % len(UNRELATED)]
+        of_word = replace(of_answer, readout=replace(of_answer.readout, instead=word))
+        requests += [of_answer, of_word, _attention_to_examples(study, episode, _corrupted_under_each_rule(episode))]
+    return requests
 
 
 def placebo_internals(study: Study, episodes: Sequence[Episode]) -> list[dict[str, np.ndarray]]:
@@ -45,11 +54,6 @@ def placebo_internals(study: Study, episodes: Sequence[Episode]) -> list[dict[st
         requests.append(_attention_to_examples(study, episode, swapped))
     results = study.model.run(requests)
     return [readout | attention for readout, attention in zip(results[::2], results[1::2], strict=True)]
-
-
-def readout_parts(study: Study) -> tuple[str, ...]:
-    """The lens and the heads are read in one pass."""
-    return ("lens", "attribution") if study.model.backend.shape().attention_layers else ("lens",)
 
 
 def readout_kind(study: Study, episode: Episode) -> str:

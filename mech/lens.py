@@ -9,7 +9,7 @@ from iclbench.trials.episode import Episode
 from iclbench.trials.sample import cluster_of
 from iclbench.trials.study import Study
 
-from .internals import at_readout, by_query, readout_parts
+from .internals import at_readout, by_query
 
 
 def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.Da
     if episodes is None:
         episodes = study.sample.for_internals()
     per_episode = []
-    for result in study.model.run(at_readout(study, episode, readout_parts(study)) for episode in episodes):
+    for result in study.model.run(at_readout(study, episode, ("lens",)) for episode in episodes):
         clean, corrupted = result["lens"][0], result["lens"][1:]
         per_episode.append([clean, corrupted.mean(0)])
     values = by_query(np.array(per_episode), episodes)  # [query, prompt, layer, rule]
