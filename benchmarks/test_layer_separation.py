@@ -17,7 +17,7 @@ from iclbench.findings.benchmark import Benchmark, Claim
 from iclbench.findings.criterion import positive
 from iclbench.findings.finding import Finding, group_means
 from iclbench.mech.internals import inspect_lens_with_heads, readout_kind
-from iclbench.mech.lens import logit_lens, mean_rise_depth, rise_depth
+from iclbench.mech.lens import logit_lens, mean_rise_depth, rise_depth, without_overshoot
 from iclbench.mech.probes import Probes, train_probes
 from iclbench.stats.intervals import Estimate, difference, fieller, jackknife, mean
 from iclbench.trials.study import Study
@@ -86,7 +86,7 @@ def estimate(data: Data) -> Finding:
     for (prompt, rule), paper in PAPER_LENS.items():
         finding.add("last_layer", mean(_curves(lens, prompt, rule)[:, -1]), prompt=prompt, rule=rule, paper=paper)
     right, corrupting = _curves(lens, "clean", "right"), _curves(lens, "clean", "corrupting")
-    finding.add("lens_depth", _depth(right))
+    finding.add("lens_depth", _depth(without_overshoot(right)))
     finding.add("lens_depth_at_90", rise_depth(right.mean(0), 0.9))
     finding.add("lens_corrupting_rise", mean((_curves(lens, "corrupted", "corrupting") - corrupting)[:, -1]))
     preference = finding.add("lens_prefers_right", mean(right[:, -1] - corrupting[:, -1]))
@@ -94,7 +94,7 @@ def estimate(data: Data) -> Finding:
         finding.cannot_measure("probe_rise", "rise_beyond_tokens", "separation", because=data.why_no_probes)
         return finding
     _estimate_rise(finding, data.probes)
-    _estimate_separation(finding, data.probes, right)
+    _estimate_separation(finding, data.probes, without_overshoot(right))
     needed = {"The last layer's lens doesn't beat chance": preference}
     for control in CONTROLS:
         lead = finding.add("probe_lead", _lead(data.probes, control), over=control)
@@ -132,7 +132,9 @@ def _lead(probes: Probes, control: str) -> Estimate:
 def _depth(curves: np.ndarray) -> Estimate:
     """`mean_rise_depth` of the mean curve, which is a ratio of two means."""
     depth = fieller((1 + 1 / curves.shape[1]) * curves[:, -1] - curves.mean(1), curves[:, -1])
-    return depth if depth.high is None else replace(depth, high=min(depth.high, 1))  # no rise follows the last layer
+    if depth.low is None or depth.high is None:
+        return depth
+    return replace(depth, low=max(depth.low, 0), high=min(depth.high, 1))  # a depth lies within the model
 
 
 def _estimate_separation(finding: Finding, probes: Probes, lens: np.ndarray) -> None:

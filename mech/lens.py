@@ -31,6 +31,15 @@ def logit_lens(study: Study, episodes: Sequence[Episode] | None = None) -> pd.Da
     return lens.assign(cluster=lens["query"].map(clusters))
 
 
+def without_overshoot(curves: np.ndarray) -> np.ndarray:
+    """[cluster, layer], with the last layer in place of those whose mean is higher.
+
+    A curve that peaks and falls back, as GPT-2's lens does, would else seem to rise before it starts to.
+    """
+    means = curves.mean(0)
+    return np.where(means > means[-1], curves[:, -1:], curves)
+
+
 def mean_rise_depth(curve: np.ndarray, base: float = 0.0, top_layers: int = 1) -> float:
     """The relative depth at which a curve over layers makes its rise from `base`, on average over that rise.
 

@@ -146,6 +146,14 @@ def test_probes_count_only_beyond_a_bag_of_tokens():
     assert "only counts tokens rises too" in fooled["wrong_rule_encoded"].reason
 
 
+def test_a_lens_that_peaks_and_falls_back_rises_where_it_rises():
+    data = layers_data(4, 14, False)
+    data.lens.loc[data.lens.layer.between(14, 18), "probability"] *= 3
+    finding = layers.estimate(data)
+    assert finding.estimate("lens_depth").value == pytest.approx(15 / LAYERS, abs=0.01)
+    assert finding.estimate("separation").value == pytest.approx(10 / LAYERS, abs=0.02)
+
+
 def test_synergy_needs_a_fall_that_random_masks_do_not_give():
     unmasked = np.random.default_rng(0).normal(1, 0.2, (QUERIES, 2))
     watched, halved = [Head(9, 0), Head(9, 1)], unmasked / 2
