@@ -51,7 +51,7 @@ class Data:
 def collect(study: Study) -> Data:
     attention_layers(study)
     study.require_competence()
-    held_out = study.sample.held_out()
+    held_out = study.sample.held_out(study.look.size(study.sample.internals_cap().size))
     clusters = {episode.query_id: cluster_of(episode) for episode in held_out}
     return Data(head_scores(study), patch_heads(study, held_out), list(clusters.values()))
 
@@ -98,7 +98,7 @@ BENCHMARK = Benchmark(
     "mechanism",
     title="The heads that patching finds",
     paper="Paper A, appendix F",
-    cap=lambda study: study.sample.held_out_cap(),
+    cap=lambda study: study.sample.internals_cap(),
     order=91,
     presets=("quick", "full", "paper"),
 )
