@@ -56,9 +56,7 @@ def estimate(data: Data) -> Finding:
     flips = flips[~flips.rules_agree]
     finding.add("adoption", proportion(flips.adopted, flips.cluster), paper=PAPER_ADOPTION)
     if data.sweep.decoy.isna().all():
-        finding.cannot_measure(
-            "over_decoy", because="This task has no decoy: a third answer to compare with."
-        )
+        finding.cannot_measure("over_decoy", because="This task has no decoy: a third answer to compare with.")
         return finding
     finding.add("decoy", proportion(flips.decoyed, flips.cluster))
     finding.add("over_decoy", difference(flips.adopted.astype(int) - flips.decoyed.astype(int), flips.cluster))

@@ -11,7 +11,7 @@ from .anatomy import is_plain_linear, matrix
 
 PACKED_BYTES = 1536 << 20  # packed weights are a second copy and gain about a tenth, so only small models get them
 UNEMBED_ROWS = 8192
-_CACHED_WEIGHTS = 4_000_000  # a matrix up to this size stays in the CPU's cache while it is used
+_FEW_WEIGHTS = 900_000  # on a larger matrix oneDNN gains more than it spends on preparing for each new shape
 _MANY_ROWS = 64  # with fewer, reading the weights takes much of the time, and oneDNN's packed ones are read fastest
 
 
@@ -56,7 +56,7 @@ def _has_bfloat16() -> bool:
 
 @functools.cache
 def _blas_is_faster() -> bool:
-    """On many rows. With AVX2, MKL beats oneDNN by a tenth. With AVX-512 it may not use those instructions."""
+    """On many rows and a small matrix. With AVX-512, MKL may not use those instructions."""
     return torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
@@ -66,7 +66,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None, packed: Tensor | Non
         return product(x.float(), weight.float(), bias if bias is None else bias.float()).bfloat16()
     if x.device.type != "cpu" or x.dtype != torch.float32 or weight.requires_grad or not onednn_works():
         return nn.functional.linear(x, weight, bias)
-    if x.numel() >= _MANY_ROWS * x.shape[-1] and weight.numel() <= _CACHED_WEIGHTS and _blas_is_faster():
+    if x.numel() >= _MANY_ROWS * x.shape[-1] and weight.numel() <= _FEW_WEIGHTS and _blas_is_faster():
         return nn.functional.linear(x, weight, bias)
     fastest = weight if packed is None else packed
     if x.requires_grad:
