@@ -11,8 +11,6 @@ from .anatomy import is_plain_linear, matrix
 
 PACKED_BYTES = 1536 << 20  # packed weights are a second copy and gain about a tenth, so only small models get them
 UNEMBED_ROWS = 8192
-_FEW_WEIGHTS = 900_000  # on a larger matrix oneDNN gains more than it spends on preparing for each new shape
-_MANY_ROWS = 64  # with fewer, reading the weights takes much of the time, and oneDNN's packed ones are read fastest
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -54,19 +52,11 @@ def _has_bfloat16() -> bool:
     return bool(getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)())
 
 
-@functools.cache
-def _blas_is_faster() -> bool:
-    """On many rows and a small matrix. With AVX-512, MKL may not use those instructions."""
-    return torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX2"
-
-
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, packed: Tensor | None = None) -> Tensor:
     if x.is_cpu and x.dtype == torch.bfloat16 and x.numel() >= 16 * x.shape[-1] and not _has_bfloat16():
         # Without bfloat16 instructions, converting the weights on every call is several times as fast.
         return product(x.float(), weight.float(), bias if bias is None else bias.float()).bfloat16()
     if x.device.type != "cpu" or x.dtype != torch.float32 or weight.requires_grad or not onednn_works():
-        return nn.functional.linear(x, weight, bias)
-    if x.numel() >= _MANY_ROWS * x.shape[-1] and weight.numel() <= _FEW_WEIGHTS and _blas_is_faster():
         return nn.functional.linear(x, weight, bias)
     fastest = weight if packed is None else packed
     if x.requires_grad:
